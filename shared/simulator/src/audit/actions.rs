@@ -1,6 +1,6 @@
 //! What must hold at each of Tenon's writes, bindings, deletions and terminations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -117,13 +117,21 @@ impl World {
         }
     }
 
-    pub(crate) fn audit_termination(&mut self, id: &str) {
+    /// The UIDs of the pods that are bound to the instance's Node.
+    pub(crate) fn pods_of_instance(&self, id: &str) -> BTreeSet<String> {
+        let Some(machine) = self.ec2.machines.get(id) else { return BTreeSet::new() };
+        self.api.pods_on(&machine.node_name()).map(|pod| pod.uid.clone()).collect()
+    }
+
+    /// A documented edge: a process that froze with the call unsent answers only for the pods that were there then.
+    pub(crate) fn audit_termination(&mut self, id: &str, pods_before_freeze: Option<&BTreeSet<String>>) {
         let machine = &self.ec2.machines[id];
         if machine.claim().is_none() {
             return self.violate(Rule::NothingForeignTerminated, format!("{id} lacks this cluster's tags"));
         }
         let is_awaited = |pod: &Pod| {
             pod.started_at.is_some()
+                && pods_before_freeze.is_none_or(|pods| pods.contains(&pod.uid))
                 && !pod.spec.tolerates(&Taint::disrupted())
                 && pod.deletion_timestamp.is_none_or(|due| self.now < due)
         };

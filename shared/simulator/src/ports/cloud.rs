@@ -17,7 +17,7 @@ use tenon_machines::{
     TypeZones,
 };
 
-use super::process::{PortError, Process, TIMEOUT};
+use super::process::{PortError, Process, SHORTEST_FREEZE, TIMEOUT};
 use crate::calls::Access;
 use crate::catalog::CLUSTER;
 use crate::ec2::{Machine, SECURITY_GROUP, failure};
@@ -156,6 +156,7 @@ impl Cloud for Process {
     /// No IAM policy stands behind the engine here: whatever it asks for is terminated.
     async fn terminate(&self, instance_id: &str) -> CloudResult<InstanceState> {
         let id = instance_id.to_owned();
+        let (pods, sent_at) = (self.shared.lock().pods_of_instance(&id), self.shared.time.now());
         self.call("terminate", Access::Write, instance_id, move |world| {
             if world.listed(&id)?.is_protected {
                 return Err(failure(CloudErrorKind::Refused, "OperationNotPermitted"));
@@ -164,7 +165,7 @@ impl Cloud for Process {
                 world.counters.terminations += 1;
                 world.counters.last_change_at = world.now;
                 if world.is_audited {
-                    world.audit_termination(&id);
+                    world.audit_termination(&id, (world.now >= sent_at + SHORTEST_FREEZE).then_some(&pods));
                 }
                 world.shut_down(&id);
             }

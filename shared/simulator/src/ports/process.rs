@@ -18,6 +18,8 @@ use crate::world::{Shared, World};
 pub(super) const TIMEOUT: SignedDuration = seconds(4);
 /// How long after its timeout a late call may still take effect.
 const LATEST_EFFECT: SignedDuration = seconds(20);
+/// Longer than the lease, and than any other fault can hold a call up.
+pub(super) const SHORTEST_FREEZE: SignedDuration = seconds(31);
 /// Simulated time passes only while every task waits, so a loop that never waits reads one instant for ever.
 const MOST_CLOCK_READS: u32 = 20_000;
 
@@ -96,7 +98,7 @@ impl Process {
         match fault {
             Some(Fault::CrashBefore) => self.switch.kill(),
             Some(Fault::Freeze) => {
-                self.state().frozen_until = world.now + seconds(31) + world.random.faults.up_to(minutes(4))
+                self.state().frozen_until = world.now + SHORTEST_FREEZE + world.random.faults.up_to(minutes(4))
             }
             _ => {}
         }

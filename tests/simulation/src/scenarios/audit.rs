@@ -13,6 +13,7 @@ use super::*;
 use tenon_simulator::catalog::{CLUSTER, ZONES};
 use tenon_simulator::ec2::Boot;
 use tenon_simulator::evidence::Rule;
+use tenon_simulator::faults::Fault;
 use tenon_simulator::manifests::class_reference;
 
 const SECOND_NODE: &str = "ip-10-0-0-2";
@@ -151,6 +152,29 @@ fn a_pod_that_starts_is_progress_and_a_daemon_is_not() {
             sim.run(minutes(1));
             assert_eq!(sim.world().healthy_pods("agent"), 1);
             launch(sim, "sixth");
+            assert_eq!(take_broken_rules(sim), broken);
+        });
+    }
+}
+
+#[test]
+fn a_frozen_termination_is_excused_only_for_a_pod_that_came_during_the_freeze() {
+    for (lands_first, broken) in [(true, &[Rule::NoPodCutOff][..]), (false, &[])] {
+        without_tenon(|sim| {
+            sim.world().ec2.boot = Boot::Talos { provider_id_after: None };
+            launch(sim, "claim");
+            sim.until(SOON, |world| world.api.node(NODE).is_some_and(|node| node.is_ready()));
+            if lands_first {
+                sim.world().land_pod_on(NODE);
+            } else {
+                sim.world().after(seconds(5), |world| world.land_pod_on(NODE));
+            }
+            sim.world().faults.at_next.insert("terminate", Fault::Freeze);
+            let cloud = sim.store();
+            sim.runtime.spawn(async move { cloud.terminate(FIRST).await });
+            sim.run(seconds(25));
+            assert!(sim.world().api.pods_on(NODE).any(|pod| pod.started_at.is_some()));
+            sim.until(minutes(5), |world| !world.is_running(FIRST));
             assert_eq!(take_broken_rules(sim), broken);
         });
     }
