@@ -163,6 +163,26 @@ fn a_move_is_called_off_when_its_node_or_pod_is_marked_do_not_disrupt() {
 }
 
 #[test]
+fn a_replacement_that_was_cancelled_during_its_launch_gets_a_node_claim_if_it_has_pods_to_drain() {
+    in_style(Style::Watch, |sim| {
+        sim.serve(plain_pod());
+        sim.world().ec2.boot = Boot::Talos { provider_id_after: None };
+        sim.world().relabel_pool(Some("2"));
+        let moment = SignedDuration::from_millis(5);
+        (0..10_000).take_while(|_| sim.world().table.claims.len() < 2).for_each(|_| sim.run(moment));
+        sim.world().mark_do_not_disrupt(Kind::Node, NODE);
+        (0..10_000).take_while(|_| sim.world().counters.launches < 2).for_each(|_| sim.run(moment));
+        sim.world().change_machine("i-0002", |machine, _| machine.is_protected = true);
+        sim.until(SOON, |world| world.api.node("ip-10-0-0-2").is_some());
+        let claim = sim.world().claim_of("i-0002");
+        assert!(sim.world().api.get(Kind::NodeClaim, &claim).is_none());
+        sim.world().land_pod_on("ip-10-0-0-2");
+        sim.world().mark_do_not_disrupt(Kind::Pod, "late");
+        sim.until(SOON, |world| world.condition(Kind::NodeClaim, &claim, "Drained").starts_with("Unknown/Draining"));
+    });
+}
+
+#[test]
 fn a_move_whose_replacement_never_joins_is_called_off_after_ten_minutes() {
     in_every_style(|sim| {
         sim.serve(plain_pod());

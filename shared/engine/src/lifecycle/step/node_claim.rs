@@ -7,10 +7,11 @@ use tenon_api::{Condition, ConditionStatus, Labels, NodeClaim, NodeClaimStatus, 
 use super::draft::Draft;
 use super::startup::why_not_initialized;
 use crate::conditions::{readiness, stamp_conditions};
+use crate::drain::must_leave;
 use crate::outbox::{Effect, Severity};
 use crate::patch::Edit;
 use crate::ports::object::Kind;
-use crate::state::record::claim::{Claim, Ending, EndingStage};
+use crate::state::record::claim::{Claim, EndReason, Ending, EndingStage};
 use crate::time::whole_second;
 
 /// Says why the node was wanted. It also tells a NodeClaim that Tenon made from one that asks for a launch.
@@ -60,13 +61,20 @@ fn annotations(claim: &Claim) -> Labels {
     annotations
 }
 
+/// A claim that was cancelled during its launch has had no NodeClaim. Its instance may still join and get pods, and
+/// their drain can last.
+fn drains_without_having_shown(draft: &Draft<'_>) -> bool {
+    let is_cancelled = draft.claim.ending.as_ref().is_some_and(|ending| ending.reason == EndReason::Deleted);
+    is_cancelled && draft.claim.registered_at.is_none() && draft.pods().any(|pod| must_leave(pod, draft.now))
+}
+
 fn creation(draft: &Draft<'_>) -> Option<Effect> {
     let (claim, view) = (&draft.claim, draft.facts.view);
     // EC2 answers within seconds, and waiting for it saves two writes. A failing launch shows at once.
     let awaits_ec2 = claim.launch.as_ref().is_some_and(|launch| launch.failure.is_none());
     let is_name_taken =
         view.object(Kind::NodeClaim, &claim.name).is_some() || view.is_foreign(Kind::NodeClaim, &claim.name);
-    if awaits_ec2 || is_name_taken || claim.ending.is_some() {
+    if awaits_ec2 || is_name_taken || claim.ending.is_some() && !drains_without_having_shown(draft) {
         return None;
     }
     let (api_version, kind, _) = Kind::NodePool.names();
