@@ -60,6 +60,8 @@ struct Census {
     requests: BasicResources,
     /// How many were made in each minute of the history, the present one first.
     by_minute: [u32; HISTORY_MINUTES],
+    /// The minutes in which a pod was made that replaces no evicted one.
+    has_arrivals: [bool; HISTORY_MINUTES],
     has_new_replicas: [bool; HISTORY_MINUTES],
     new_requests: BasicResources,
     new_job_cpu: i64,
@@ -87,6 +89,7 @@ impl Census {
             let age = pod.created_at.map(|time| options.now.as_second() / 60 - time.as_second() / 60);
             if let Some(minute) = age.and_then(|age| usize::try_from(age).ok()).filter(|age| *age < HISTORY_MINUTES) {
                 census.by_minute[minute] += 1;
+                census.has_arrivals[minute] = census.has_arrivals[minute] || !options.recent_evictions.explain(pod);
                 census.has_new_replicas[minute] |= group.service.is_some();
                 census.new_requests = census.new_requests.plus(group.requests);
                 if group.service.is_none() {
@@ -124,7 +127,7 @@ impl Arrivals {
         };
         let nodes = || snapshot.nodes.entries.iter().filter(is_member);
         let census = Census::of(snapshot, nodes(), options);
-        let has_new_pods = census.by_minute.iter().filter(|count| **count > 0).count() >= BUSY_MINUTES;
+        let has_new_pods = census.has_arrivals.iter().filter(|has| **has).count() >= BUSY_MINUTES;
         let (cpu, new_cpu) = (census.requests.0[0] as f64, census.new_requests.0[0] as f64);
         // Pods that request no CPU give nothing to go by.
         if cpu <= 0.0 || !has_new_pods && !options.busy_pools.contains(&object.metadata.name) {

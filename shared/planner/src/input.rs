@@ -141,6 +141,8 @@ pub struct Options {
     pub resting_services: BTreeSet<String>,
     /// Pools into which the caller has seen pods keep coming. The ages of a pool's pods can also make it busy.
     pub busy_pools: BTreeSet<String>,
+    /// The pods that replace these do not make a pool busy.
+    pub recent_evictions: crate::recent_evictions::RecentEvictions,
     /// The nodes that the last [`Disruption`](crate::Disruption) chose to phase out.
     pub phasing_out: BTreeSet<String>,
     /// Whether to look for underutilized nodes in busy pools too.
@@ -165,6 +167,7 @@ impl Options {
             closed_nodes: Vec::new(),
             resting_services: BTreeSet::new(),
             busy_pools: BTreeSet::new(),
+            recent_evictions: Default::default(),
             phasing_out: BTreeSet::new(),
             searches_busy_pools: true,
             shifted_zones: BTreeSet::new(),

@@ -13,7 +13,7 @@
 //! | `snapshot` | The cluster, indexed as it changes |
 //! | `caps`, `claims`, `static_pools` | Price caps, hand-written NodeClaims and pools of a fixed size |
 //! | `prepaid` | How much of the on-demand price the commitments have already paid |
-//! | `arrivals` | Whether pods keep coming into a pool, and how much room they are likely to want |
+//! | `arrivals`, `recent_evictions` | Whether pods keep coming into a pool, and how much room they are likely to want |
 //! | `ideal` | What requests would cost with no waste at all |
 //! | `pack` | Bin packing, without any knowledge of Kubernetes |
 //! | `check` | Audits a plan independently of the solver, and says which pods may be bound |
@@ -41,6 +41,7 @@ mod plan;
 mod prepaid;
 mod price;
 mod projection;
+mod recent_evictions;
 mod selection;
 mod settings;
 mod slot_class;
@@ -64,6 +65,7 @@ pub use plan::{
 };
 pub use prepaid::coverage;
 pub use projection::ClaimedNode;
+pub use recent_evictions::RecentEvictions;
 pub use settings::PlanSettings;
 pub use snapshot::Snapshot;
 pub use solve::provision;

@@ -1,8 +1,10 @@
 //! How a pool's launches have been going. A pool whose nodes keep failing waits before it tries again.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_api::k8s::Pod;
 use tenon_api::{Condition, ConditionStatus, Duration, NodePool};
 
 use crate::conditions::READY;
@@ -169,10 +171,25 @@ pub(crate) fn note_prepared_launch(pool: &str, state: &mut State<'_>) {
     }
 }
 
-pub(crate) fn note_new_job(node: &str, created_at: Timestamp, state: &mut State<'_>) {
-    let Some(pool) = state.record.claim_of_node(node).and_then(|claim| state.view.pool_of(claim)) else { return };
+fn pool_under<'a>(pod: &Pod, view: &'a View, record: &Record) -> Option<&'a Arc<NodePool>> {
+    view.pool_of(record.claim_of_node(pod.node_name.as_deref()?)?)
+}
+
+pub(crate) fn note_new_job(pod: &Pod, state: &mut State<'_>) {
+    let (Some(pool), Some(created_at)) = (pool_under(pod, state.view, state.record), pod.created_at) else { return };
+    if state.record.health.values().any(|health| health.evictions.explain(pod)) {
+        return;
+    }
     let mut health = health_of(pool, state);
     if health.job_rounds.note(created_at, state.now) {
         state.record.health.put(&pool.metadata.name, health);
     }
+}
+
+/// The pod was evicted, or taken out of its ReplicaSet, so its controller makes another.
+pub(crate) fn note_displaced_pod(pod: &Pod, state: &mut State<'_>) {
+    let Some(pool) = pool_under(pod, state.view, state.record).filter(|_| pod.is_reschedulable()) else { return };
+    let mut health = health_of(pool, state);
+    health.evictions.note(pod, state.now);
+    state.record.health.put(&pool.metadata.name, health);
 }

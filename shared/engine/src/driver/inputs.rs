@@ -111,8 +111,8 @@ impl Engine {
                 state.agenda.wake_at(Chore::Activity, minutes(1).after(state.now));
             }
         }
-        for (node, created_at) in touched.new_jobs.into_iter().filter(|_| !is_observing) {
-            note_new_job(&node, created_at, &mut state);
+        for pod in touched.new_jobs.into_values().filter(|_| !is_observing) {
+            note_new_job(&pod, &mut state);
         }
         for name in touched.node_claims {
             state.agenda.wake(Subject::Claim(name));

@@ -8,6 +8,7 @@ use tenon_api::k8s::Pod;
 use super::effect::{Answer, Call, Effect, Reply, Target, Verb};
 use super::events::{Event, Severity};
 use super::queue::Outbox;
+use crate::config::health::note_displaced_pod;
 use crate::drain::must_leave;
 use crate::ports::cluster::ClusterError;
 use crate::ports::object::{Kind, Object};
@@ -89,6 +90,9 @@ impl Outbox {
                 return Next::NOW;
             }
             (effect, _) => {
+                if let Effect::Evict(pod) | Effect::DeletePod(pod, _) | Effect::Release(pod, _) = &effect {
+                    note_displaced_pod(pod, state);
+                }
                 if let Some(event) = report_pod_change(&effect, state) {
                     self.events.tell(event, state);
                 }

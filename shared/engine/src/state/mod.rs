@@ -66,6 +66,7 @@ impl State<'_> {
         let busy = self.record.health.iter().filter(|(_, health)| health.job_rounds.are_frequent(self.now));
         let mut options = self.settings.planner_options(self.now);
         options.busy_pools = busy.map(|(pool, _)| pool.clone()).collect();
+        options.recent_evictions = self.record.health.values().map(|health| &health.evictions).collect();
         options
     }
 

@@ -43,8 +43,8 @@ pub(crate) struct Touched {
     pub node_claims: BTreeSet<String>,
     /// Nodes that a pod other than a daemon's came to or left, and when if the pod says so.
     pub pod_events: BTreeMap<String, Option<Timestamp>>,
-    /// Nodes that a Job's pod came to, and when the newest was made.
-    pub new_jobs: BTreeMap<String, Timestamp>,
+    /// Nodes that a Job's pod came to, and the newest such pod.
+    pub new_jobs: BTreeMap<String, Arc<Pod>>,
     /// A pool, class, overlay, buffer or Lease.
     pub configuration: bool,
     /// Anything in the snapshot.
@@ -350,9 +350,9 @@ impl View {
                 // A pod first seen in a list may have come long ago.
                 let when = pod.started_at.or(pod.created_at).filter(|_| old.is_none());
                 self.touched.note_pod_event(node, when);
-                if let Some(created_at) = pod.created_at.filter(|_| pod.is_reschedulable() && !pod.is_replica()) {
-                    let newest = self.touched.new_jobs.entry(node.clone()).or_insert(created_at);
-                    *newest = created_at.max(*newest);
+                let is_newest = self.touched.new_jobs.get(node).is_none_or(|other| other.created_at < pod.created_at);
+                if is_newest && pod.is_reschedulable() && !pod.is_replica() {
+                    self.touched.new_jobs.insert(node.clone(), Arc::clone(&pod));
                 }
             }
         }

@@ -94,3 +94,18 @@ fn without_leave_to_patch_pods_it_asks_only_now_and_then() {
         assert!(before > 0 && sim.world().calls_of("mark_for_scale_in") <= 2 * before);
     });
 }
+
+#[test]
+fn the_pods_that_replace_evicted_ones_do_not_make_a_pool_busy() {
+    in_every_style(|sim| {
+        allow_types(&mut sim.world(), &["c5.large"]);
+        sim.world().set_spread(Some("off"));
+        sim.world().set_budget("1");
+        let spec = json!({"nodeSelector": {tenon_api::labels::ZONE: "us-east-1a"}});
+        sim.world().deploy("web", 32, pod(450, &json!({"spec": spec})));
+        sim.settles();
+        sim.world().relabel_pool(Some("2"));
+        sim.throughout(minutes(25), has_no_trace);
+        assert!(sim.world().counters.evictions >= 32);
+    });
+}

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tenon_api::node_pool::DisruptionReason;
 use tenon_api::{Pause, Quantity};
 use tenon_machines::Reported;
+use tenon_planner::RecentEvictions;
 
 use super::claim::EndReason;
 use super::document::{ALL, Document};
@@ -160,6 +161,8 @@ pub(crate) struct PoolHealth {
     pub stopped_rollout: Option<String>,
     #[serde(skip_serializing_if = "JobRounds::is_empty")]
     pub job_rounds: JobRounds,
+    #[serde(skip_serializing_if = "RecentEvictions::is_empty")]
+    pub evictions: RecentEvictions,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
