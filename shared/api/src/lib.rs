@@ -10,7 +10,7 @@
 //! | `budget`, `window` | Disruption budgets, and the cron windows that they share with `sleep` |
 //! | `pause` | The condition that shows `tenon pause` on a pool |
 //! | `ownership` | Which controller owns a pool, a claim or a Node |
-//! | `service` | The replicated workload that a pod belongs to |
+//! | `service`, `workload_name` | The replicated workload that a pod belongs to, and the name of any workload |
 //! | `instance_type` | Instance types and their offerings |
 //! | `commitment` | Savings Plans and Reserved Instances, and what they cover |
 //! | `capacity_labels` | The labels that tell spot from on-demand |
@@ -54,6 +54,7 @@ mod validation;
 mod variables;
 mod well_known_labels;
 mod window;
+mod workload_name;
 
 pub use capacity_buffer::CapacityBuffer;
 pub use commitment::{Commitment, CommitmentKind, Commitments, Coverage, Usage};
@@ -75,3 +76,4 @@ pub use service::Service;
 pub use sleep::Sleep;
 pub use spread::Spread;
 pub use variables::Variables;
+pub use workload_name::WorkloadName;

@@ -14,7 +14,7 @@
 //! | `config` | Pools, classes, buffers and the directive, resolved |
 //! | `state` | The record, the view of the cluster and the agenda |
 //!
-//! [`admin`], [`verify`], `interruption` and `catalog` serve the command line and the other two functions, without
+//! [`admin`], [`history`], [`verify`], `interruption` and `catalog` serve the command line and the other two functions, without
 //! the lease.
 //! The remaining modules are small tools that any part may use.
 
@@ -30,6 +30,7 @@ mod drain;
 mod driver;
 mod error;
 mod fleet;
+pub mod history;
 mod interruption;
 pub mod karpenter;
 mod lease;

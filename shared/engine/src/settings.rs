@@ -31,6 +31,8 @@ pub struct Settings {
     pub batch_idle: Duration,
     pub batch_max: Duration,
     pub registration_timeout: Duration,
+    /// How long the history of nodes is kept. With 0, none is written.
+    pub history_days: u16,
 }
 
 /// When an invocation leaves the loop.
@@ -68,6 +70,7 @@ impl Settings {
             batch_idle: millis(250),
             batch_max: seconds(2),
             registration_timeout: minutes(15),
+            history_days: 30,
         }
     }
 

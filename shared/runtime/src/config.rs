@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use tenon_api::Variables;
-use tenon_engine::{Mode, Settings};
+use tenon_engine::{Mode, Settings, history};
 use tenon_planner::PlanSettings;
 use tracing::Level;
 
@@ -39,6 +39,7 @@ fn settings(variables: &mut Variables) -> Settings {
     variables.duration("TENON_BATCH_IDLE_MS", 0..=60_000, &mut s.batch_idle);
     variables.duration("TENON_BATCH_MAX_MS", 0..=600_000, &mut s.batch_max);
     variables.duration("TENON_REGISTRATION_TIMEOUT_SECONDS", 1..=86_400, &mut s.registration_timeout);
+    s.history_days = variables.number("TENON_HISTORY_DAYS", 0..=history::MOST_DAYS).unwrap_or(s.history_days);
     s
 }
 

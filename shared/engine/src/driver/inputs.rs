@@ -114,6 +114,12 @@ impl Engine {
         for pod in touched.new_jobs.into_values().filter(|_| !is_observing) {
             note_new_job(&pod, &mut state);
         }
+        for (node, workload) in touched.departures.into_iter().filter(|_| !is_observing) {
+            // The workloads of a node that is ending were noted when that began.
+            if let Some(claim) = state.record.claim_of_node(&node).filter(|claim| claim.ending.is_none()).cloned() {
+                state.record.history.note_workload(&claim.name, workload, state.now);
+            }
+        }
         for name in touched.node_claims {
             state.agenda.wake(Subject::Claim(name));
         }

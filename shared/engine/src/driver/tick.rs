@@ -10,7 +10,7 @@ use crate::lifecycle::Lifecycle;
 use crate::metrics::{Outcome, TickReport};
 use crate::state::Chore;
 use crate::state::record::rows::{Directive, Notice};
-use crate::state::record::{Partition, Record};
+use crate::state::record::{NewHistory, Partition, Record};
 use crate::time::{backoff, before, fraction, millis, seconds};
 use crate::{Error, Mode};
 
@@ -164,7 +164,10 @@ impl Engine {
         if taken != Taken::Back || !self.term.record.is_trusted() {
             self.term.record.distrust();
             self.abandon_tasks();
-            self.term = Term::new(Record::load(&*self.ports.store).await?, &self.ports, &self.limits);
+            let mut record = Record::load(&*self.ports.store).await?;
+            record.history =
+                NewHistory::after(std::mem::take(&mut self.term.record.history), self.settings.history_days);
+            self.term = Term::new(record, &self.ports, &self.limits);
             self.view.backdate_pod_events();
             self.wake_everything();
         }

@@ -3,11 +3,13 @@
 
 mod announcement;
 
+use std::sync::Arc;
+
 pub use announcement::Announcement;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tenon_api::Duration;
-use tenon_api::k8s::ObjectKey;
+use tenon_api::k8s::{ObjectKey, Pod};
 
 use crate::drain::{Drain, needs_traffic};
 use crate::patch::Edit;
@@ -16,12 +18,15 @@ use crate::ports::cluster::{Cluster, ClusterResult};
 use crate::ports::object::{Kind, Object};
 use crate::ports::store::{Expect, StoreError};
 use crate::state::record::document::{Document, decode};
+use crate::state::record::history::{Eviction, NodeHistory, items_of};
 use crate::state::record::rows::{InstanceEntry, Notice, NoticeKind};
 use crate::time::seconds;
 use crate::{Error, Settings, karpenter};
 
 /// A webhook can hold a write up for longer than this function lives. The holder of the lease has the time.
 const PATIENCE: Duration = seconds(7);
+/// The function has ten seconds in all.
+const HISTORY_PATIENCE: Duration = seconds(8);
 
 /// What became of an announcement about one instance. None of these calls for a retry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,13 +85,15 @@ async fn handle(ports: &Ports, settings: &Settings, kind: NoticeKind, instance: 
         );
     }
     let drains = kind != NoticeKind::SpotRebalanceRecommendation && !settings.dry_run;
+    let mut evicted = Vec::new();
     let drain = async {
         let Some(InstanceEntry { node_name: Some(node), node_uid, .. }) = entry.as_ref().filter(|_| drains) else {
             return Ok(());
         };
+        let node_uid = node_uid.as_deref();
         tokio::select! {
             biased;
-            started = start_drain(&*ports.cluster, node, node_uid.as_deref(), instance, notice.received_at) => started,
+            started = start_drain(&*ports.cluster, node, node_uid, instance, notice.received_at, &mut evicted) => started,
             () = ports.clock.sleep_until(PATIENCE.after(notice.received_at)) => {
                 tracing::warn!(node, "the API server is slow, so the drain is left to tick");
                 Ok(())
@@ -94,9 +101,30 @@ async fn handle(ports: &Ports, settings: &Settings, kind: NoticeKind, instance: 
         }
     };
     let (woken, drained) = futures::join!(ports.cloud.wake(), drain);
+    if let Some(claim) = claim.filter(|_| !evicted.is_empty() && settings.history_days > 0) {
+        tokio::select! {
+            biased;
+            () = add_to_history(ports, settings, claim, &evicted) => {}
+            () = ports.clock.sleep_until(HISTORY_PATIENCE.after(notice.received_at)) => {
+                tracing::warn!(claim, "the table is slow, so evictions may be missing from the history");
+            }
+        }
+    }
     woken?;
     drained?;
     Ok(if is_new { Disposition::Recorded } else { Disposition::Repeated })
+}
+
+/// The evictions are done, so a failure here is no reason to have the message delivered again.
+async fn add_to_history(ports: &Ports, settings: &Settings, claim: &str, evicted: &[Arc<Pod>]) {
+    let now = ports.clock.now();
+    let evictions = evicted.iter().map(|pod| Eviction::of(pod, now, false, None)).collect();
+    let page = [(claim.to_owned(), NodeHistory { evictions, ..NodeHistory::default() })].into();
+    for item in items_of(&page, now, settings.history_days) {
+        if let Err(error) = ports.store.put(&item, Expect::Anything).await {
+            tracing::warn!(claim, %error, "evictions are missing from the history");
+        }
+    }
 }
 
 async fn start_drain(
@@ -105,6 +133,7 @@ async fn start_drain(
     uid: Option<&str>,
     instance: &str,
     now: Timestamp,
+    evicted: &mut Vec<Arc<Pod>>,
 ) -> ClusterResult<()> {
     // The table keeps its claims when Karpenter takes the nodes back.
     let rbac = async { cluster.rbac().await.inspect_err(|error| tracing::warn!(%error, "RBAC not read")).ok() };
@@ -131,12 +160,16 @@ async fn start_drain(
     }
     let pods = Drain::of(pods.iter(), None, now).evict;
     // Whatever is refused here, the holder of the lease retries.
-    let evictions = pods.iter().map(|pod| async move {
-        match cluster.evict(pod).await {
-            Ok(()) => tracing::info!(pod = %pod.key, node = name, "evicted"),
+    let evictions = pods.iter().map(|pod| async move { (pod, cluster.evict(pod).await) });
+    let mut answers = stream::iter(evictions.collect::<Vec<_>>()).buffer_unordered(16);
+    while let Some((pod, answer)) = answers.next().await {
+        match answer {
+            Ok(()) => {
+                tracing::info!(pod = %pod.key, node = name, "evicted");
+                evicted.extend((!pod.is_daemon()).then(|| Arc::clone(pod)));
+            }
             Err(error) => tracing::info!(pod = %pod.key, node = name, %error, "not evicted yet"),
         }
-    });
-    stream::iter(evictions.collect::<Vec<_>>()).buffer_unordered(16).collect::<()>().await;
+    }
     Ok(())
 }

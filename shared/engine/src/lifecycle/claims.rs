@@ -5,6 +5,7 @@ use tenon_api::{CapacityType, Duration, OfferingKey};
 use tenon_planner::Plan;
 
 use super::context::Lifecycle;
+use super::history;
 use super::step::{Facts, Intent, Trigger, step};
 use crate::config::health;
 use crate::remedy::with_remedy;
@@ -224,6 +225,7 @@ impl Lifecycle<'_> {
             // An instance may have been launched after all.
             state.agenda.wake_at(Chore::Inventory, seconds(10).after(state.now));
         }
+        history::note_life(claim, true, state);
         if let Some(stored) = state.record.claim(&claim.name).cloned() {
             state.view.snapshot.remove_node(stored.node_or_name());
             state.record.replace_with_tombstone(&stored, tombstone);
@@ -250,6 +252,7 @@ impl Lifecycle<'_> {
             self.state.view.snapshot.remove_node(old.node_or_name());
         }
         self.project_claim(&claim);
+        history::note_change(old.as_deref(), &claim, &mut self.state);
         let may_be_part_of_a_move = claim.command.is_some() || claim.held || old.is_some_and(|old| !old.is_settled());
         if may_be_part_of_a_move {
             self.state.agenda.wake(Chore::Moves);

@@ -8,6 +8,7 @@
 //! | `unclaimed` | Instances, Nodes and NodeClaims that have no claim |
 //! | `creation` | New claims |
 //! | `claims` | Runs a step, carries out its intents, and stores the claim |
+//! | `history` | Notes a launch, an end and the workloads for the history |
 //! | `projection` | Claims and Nodes in the planner's snapshot |
 //! | `context`, `inventory` | What these work with |
 //! | `step` | The pure function that moves a claim through its stages |
@@ -16,6 +17,7 @@ mod answers;
 mod claims;
 mod context;
 mod creation;
+mod history;
 mod inventory;
 mod projection;
 mod step;

@@ -12,6 +12,7 @@ use crate::config::health::note_displaced_pod;
 use crate::drain::must_leave;
 use crate::ports::cluster::ClusterError;
 use crate::ports::object::{Kind, Object};
+use crate::state::record::history::Eviction;
 use crate::state::{Next, State, Subject};
 use crate::time::{minutes, seconds};
 
@@ -93,6 +94,7 @@ impl Outbox {
                 if let Effect::Evict(pod) | Effect::DeletePod(pod, _) | Effect::Release(pod, _) = &effect {
                     note_displaced_pod(pod, state);
                 }
+                note_eviction(&effect, state);
                 if let Some(event) = report_pod_change(&effect, state) {
                     self.events.tell(event, state);
                 }
@@ -166,6 +168,16 @@ fn finding(call: &Call, answer: &Answer, state: &State<'_>) -> Option<Finding> {
 fn is_unchanged(target: &Target, written: &Object, state: &State<'_>) -> bool {
     let known = state.view.find(target.kind, &written.identity().1).and_then(Object::metadata);
     known.map(|meta| &meta.resource_version) == written.metadata().map(|meta| &meta.resource_version)
+}
+
+/// Adds an eviction to the history. A DaemonSet's pod goes with every node, and is not worth a word.
+fn note_eviction(effect: &Effect, state: &mut State<'_>) {
+    let (Effect::Evict(pod) | Effect::DeletePod(pod, _)) = effect else { return };
+    let claim = pod.node_name.as_deref().and_then(|node| state.record.claim_of_node(node)).cloned();
+    let Some(claim) = claim.filter(|_| !pod.is_daemon()) else { return };
+    let relocation = state.record.relocation().filter(|_| claim.ending.is_none());
+    let (forced, reason) = (matches!(effect, Effect::DeletePod(..)), relocation.map(|it| it.explanation.clone()));
+    state.record.history.note_eviction(&claim.name, Eviction::of(pod, state.now, forced, reason));
 }
 
 /// Logs and counts what a call has done to a pod, and returns the Event for it.

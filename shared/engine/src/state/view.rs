@@ -45,6 +45,8 @@ pub(crate) struct Touched {
     pub pod_events: BTreeMap<String, Option<Timestamp>>,
     /// Nodes that a Job's pod came to, and the newest such pod.
     pub new_jobs: BTreeMap<String, Arc<Pod>>,
+    /// The node and the workload of each pod that is gone, unless it was a daemon's.
+    pub departures: BTreeSet<(String, String)>,
     /// A pool, class, overlay, buffer or Lease.
     pub configuration: bool,
     /// Anything in the snapshot.
@@ -367,6 +369,9 @@ impl View {
             self.touched.nodes_of_pods.insert(node.clone());
             if old.is_live() && !old.is_daemon() {
                 self.touched.note_pod_event(node, None);
+            }
+            if !old.is_daemon() {
+                self.touched.departures.insert((node.clone(), old.workload().to_string()));
             }
         }
         self.snapshot.remove_pod(key);

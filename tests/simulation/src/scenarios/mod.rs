@@ -9,6 +9,7 @@ mod commitments;
 mod contract;
 mod faults;
 mod forced;
+mod history;
 mod hold;
 mod iam_out_of_reach;
 mod interruptions;

@@ -6,7 +6,9 @@
 pub(crate) mod blocked;
 pub(crate) mod claim;
 pub(crate) mod document;
+pub(crate) mod history;
 mod job_rounds;
+mod new_history;
 mod partition;
 pub(crate) mod refusals;
 pub(crate) mod relocation;
@@ -19,6 +21,7 @@ use blocked::BlockedOfferings;
 use claim::Claim;
 use document::{ALL, Document};
 use jiff::Timestamp;
+pub(crate) use new_history::NewHistory;
 pub(crate) use partition::Partition;
 use refusals::Refusals;
 use relocation::{Relocation, Relocations};
@@ -37,6 +40,7 @@ pub(crate) struct Record {
     pub learned: Partition<Learned>,
     pub health: Partition<PoolHealth>,
     pub refusals: Partition<Refusals>,
+    pub history: NewHistory,
     /// Others write these two, so they are read again and again.
     pub notices: Partition<Notice>,
     pub directives: Partition<StoredDirective>,
@@ -212,7 +216,11 @@ impl Record {
             Some(entry) => Write::Put(entry.to_item(&id)),
             None => Write::Delete(InstanceEntry::key(&id)),
         });
-        let writes: Vec<Write> = (self.blocked.take_writes())
+        let history = self.history.writes(self.activity.has_changes() || self.claims.has_changes());
+        let has_history = !history.is_empty();
+        // The history comes first, so that a node which has ended is never missing from it.
+        let writes: Vec<Write> = (history.into_iter())
+            .chain(self.blocked.take_writes())
             .chain(self.tombstones.take_writes())
             .chain(entries)
             .chain(self.claims.take_writes())
@@ -227,6 +235,9 @@ impl Record {
             .collect();
         for transaction in transactions(&writes) {
             store.transact(transaction, Some(fence)).await?;
+        }
+        if has_history {
+            self.history.forget_written();
         }
         self.is_trusted = true;
         Ok(Flushed { record: self, safe_until })

@@ -88,6 +88,10 @@ impl<T: Document> Partition<T> {
         self.changed.extend(unwanted.map(|(name, _)| name));
     }
 
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
     pub fn take_writes(&mut self) -> impl Iterator<Item = Write> {
         std::mem::take(&mut self.changed).into_iter().map(|name| match self.rows.get(&name) {
             Some(row) => Write::Put(row.to_item(&name)),

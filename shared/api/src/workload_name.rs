@@ -1,0 +1,93 @@
+//! The workload of a pod, by the name that its owners know it by.
+
+use std::fmt;
+
+use crate::k8s::{ObjectKey, Pod};
+
+/// A CronJob names each Job after itself and the minute of its schedule, counted from 1970.
+const DIGITS_OF_A_MINUTE: usize = 8;
+
+/// A pod's Deployment rather than its ReplicaSet, and its CronJob rather than its Job. A pod with no controller is its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct WorkloadName {
+    pub key: ObjectKey,
+    pub kind: String,
+}
+
+impl fmt::Display for WorkloadName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.key)
+    }
+}
+
+fn cron_job_of(job: &str) -> Option<&str> {
+    let (name, minute) = job.rsplit_once('-')?;
+    (minute.len() == DIGITS_OF_A_MINUTE && minute.bytes().all(|byte| byte.is_ascii_digit())).then_some(name)
+}
+
+impl Pod {
+    /// It follows from the pod alone, by the names that Kubernetes' controllers give to what they make.
+    pub fn workload(&self) -> WorkloadName {
+        let named =
+            |kind: &str, name| WorkloadName { key: ObjectKey::new(&self.key.namespace, name), kind: kind.to_owned() };
+        // A pod that awaits its successor has been taken out of its ReplicaSet.
+        let released = self.succession().and_then(|it| self.key.name.rsplit_once(&format!("-{}-", it.template_hash)));
+        if let Some((deployment, _)) = released {
+            return named("Deployment", deployment);
+        }
+        if let Some(service) = self.service() {
+            return named(service.kind, &service.key.name);
+        }
+        let Some(owner) = self.owner.as_ref().filter(|_| !self.is_mirror()) else {
+            return named("Pod", &self.key.name);
+        };
+        match cron_job_of(&owner.name) {
+            Some(cron_job) if owner.kind == "Job" => named("CronJob", cron_job),
+            _ => named(&owner.kind, &owner.name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::k8s::{OwnerReference, Succession, Surge};
+    use crate::labels::POD_TEMPLATE_HASH;
+
+    fn pod(kind: &str, owner: &str) -> Pod {
+        Pod {
+            key: ObjectKey::new("shop", "checkout-7d9f-x2k4p"),
+            labels: Arc::new([(POD_TEMPLATE_HASH.to_owned(), "7d9f".to_owned())].into()),
+            owner: Some(Arc::new(OwnerReference { kind: kind.into(), name: owner.into(), ..Default::default() })),
+            ..Pod::default()
+        }
+    }
+
+    #[test]
+    fn a_pod_is_named_after_the_object_that_a_person_wrote() {
+        for (kind, owner, expected) in [
+            ("ReplicaSet", "checkout-7d9f", "Deployment shop/checkout"),
+            ("Job", "report-29453760", "CronJob shop/report"),
+            ("Job", "migrate-2026", "Job shop/migrate-2026"),
+            ("Workflow", "build-29453760", "Workflow shop/build-29453760"),
+            ("Node", "ip-10-0-0-1", "Pod shop/checkout-7d9f-x2k4p"),
+        ] {
+            assert_eq!(pod(kind, owner).workload().to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn a_pod_that_awaits_its_successor_keeps_its_deployment() {
+        let succession = Succession {
+            replica_set_uid: "uid".to_owned(),
+            template_hash: "7d9f".to_owned(),
+            ready: 1,
+            until: jiff::Timestamp::MAX,
+        };
+        let released = Pod { owner: None, surge: Some(Box::new(Surge::Underway(succession))), ..pod("", "") };
+        assert_eq!(released.workload().to_string(), "Deployment shop/checkout");
+    }
+}
