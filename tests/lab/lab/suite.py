@@ -11,7 +11,13 @@ from lab.common import LabError
 from lab.layout import ROOT
 from lab.peer import Peer
 
-_DIRECTORIES = {"lab": "tests/lab/checks", "e2e": "tests/e2e", "deploy": "tests/deploy", "kubelet": "tests/kubelet"}
+_DIRECTORIES = {
+    "lab": "tests/lab/checks",
+    "e2e": "tests/e2e",
+    "deploy": "tests/deploy",
+    "kubelet": "tests/kubelet",
+    "docs": "tests/docs",
+}
 PARTS = ("rust", *_DIRECTORIES)
 
 
