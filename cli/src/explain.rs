@@ -43,6 +43,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let loaded = args.sources.load()?;
     let pause = args.sources.pause(&loaded.snapshot);
     let mut lines = match args.kind {
+        Kind::Node if loaded.snapshot.node(&args.name).is_none() => {
+            args.sources.past_node(&args.name)?.ok_or_else(|| BadInput(format!("there is no node {}", args.name)))?
+        }
         Kind::Node => node(&args.name, loaded, pause)?,
         Kind::Pod => {
             let (namespace, name) = args.name.split_once('/').unwrap_or((&args.sources.namespace, &args.name));

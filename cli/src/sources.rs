@@ -155,6 +155,10 @@ impl Sources {
         self.live.pause(self.region.as_deref()).unwrap_or_else(shown)
     }
 
+    pub fn past_node(&self, name: &str) -> anyhow::Result<Option<Vec<String>>> {
+        self.live.past_node(name, self.region.as_deref())
+    }
+
     fn catalog(&self, region: Option<&str>) -> anyhow::Result<Catalog> {
         if self.prices.is_none()
             && let Some(stored) = self.live.catalog(region)?
@@ -183,6 +187,10 @@ impl Live {
 
     fn pause(&self, _: Option<&str>) -> Option<Option<Pause>> {
         None
+    }
+
+    fn past_node(&self, _: &str, _: Option<&str>) -> anyhow::Result<Option<Vec<String>>> {
+        Ok(None)
     }
 
     fn catalog(&self, _: Option<&str>) -> anyhow::Result<Option<Catalog>> {

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `status`, `doctor`, `verify`, `record`, `release`, `commitments` | The commands of those names |
+//! | `status`, `history`, `doctor`, `verify`, `record`, `release`, `commitments` | The commands of those names |
 //! | `directive` | `pause`, `resume` and `uninstall` |
 //! | `preflight` | `doctor --preflight` |
 //! | `source` | Reads a cluster's objects for `--cluster` and for `status` |
@@ -19,6 +19,7 @@ mod commitments;
 mod directive;
 mod doctor;
 mod ec2_lists;
+mod history;
 mod preflight;
 mod record;
 mod refusal;
@@ -51,6 +52,9 @@ pub enum Command {
     /// Show pools, nodes, pending pods, moves under way and the last pass
     #[command(after_help = "Example:\n  tenon status --table tenon-prod --watch")]
     Status(status::Args),
+    /// List the nodes that came and went: why, what they ran and cost, and which pods they evicted
+    #[command(after_help = history::EXAMPLES)]
+    History(history::Args),
     /// Check an installation, or with --preflight the account before one, and say how to mend what is wrong
     #[command(
         after_help = "Examples:\n  tenon doctor --context prod --table tenon-prod\n  tenon doctor --preflight prod -f pools.yaml"
@@ -81,6 +85,7 @@ pub fn run(command: &Command) -> anyhow::Result<ExitCode> {
             Command::Record(args) => record::run(args).await?,
             Command::Commitments(args) => commitments::run(args).await?,
             Command::Status(args) => status::run(args).await?,
+            Command::History(args) => history::run(args).await?,
             Command::Pause(args) => directive::pause(args).await?,
             Command::Resume(args) => directive::set(args, Directive::Run).await?,
             Command::Release(args) => release::run(args).await?,

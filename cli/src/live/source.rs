@@ -70,6 +70,12 @@ impl Live {
         block_on(async { Ok(read_overview(&Table::open(name, region).await?.store).await?.directive.pause()) }).ok()
     }
 
+    /// What the table's history says of a node that the cluster does not have.
+    pub fn past_node(&self, name: &str, region: Option<&str>) -> anyhow::Result<Option<Vec<String>>> {
+        let Some(table) = self.table.as_ref().filter(|name| self.cluster && !name.is_empty()) else { return Ok(None) };
+        block_on(async { super::history::explain_node(&Table::open(table, region).await?, name).await })
+    }
+
     pub fn catalog(&self, region: Option<&str>) -> anyhow::Result<Option<Catalog>> {
         let Some(name) = self.table.as_ref().filter(|name| self.cluster && !name.is_empty()) else { return Ok(None) };
         block_on(async {
