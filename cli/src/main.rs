@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `explain`, `simulate` | `tenon explain` and `tenon simulate` |
+//! | `cost` | `tenon cost` |
 //! | `plan` | `tenon plan`, and the run of the planner that `explain` shares |
 //! | `sources` | Loads a snapshot and prices from files, a cluster or both |
 //! | `live` | The commands that reach a cluster or the table |
@@ -15,6 +16,7 @@
 
 mod cluster;
 mod convert;
+mod cost;
 mod crds;
 mod error;
 mod explain;
@@ -56,6 +58,9 @@ enum Command {
     /// Say why a pod is pending and what would help, or why a node stays or goes
     #[command(after_help = explain::EXAMPLES)]
     Explain(explain::Args),
+    /// Show what each namespace, workload, pool or team costs, and what stands in the way of savings
+    #[command(after_help = cost::EXAMPLES)]
+    Cost(cost::Args),
     /// Play hours or days of a cluster's life on virtual time, and show the bill. Needs no cluster or account
     #[command(after_help = simulate::EXAMPLES)]
     Simulate(simulate::Args),
@@ -83,6 +88,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Plan(args) => return plan::run(&args),
+        Command::Cost(args) => return cost::run(&args),
         Command::Simulate(args) => return simulate::run(&args),
         Command::Explain(args) => explain::run(&args)?,
         #[cfg(feature = "live")]

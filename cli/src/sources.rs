@@ -65,8 +65,12 @@ pub struct Loaded {
 
 impl Sources {
     pub fn load(&self) -> anyhow::Result<Loaded> {
+        self.load_from(&mut self.objects()?)
+    }
+
+    pub fn objects(&self) -> anyhow::Result<Objects> {
         self.check_stdin([])?;
-        self.load_from(&mut self.read(Objects::insert, false)?)
+        self.read(Objects::insert, false)
     }
 
     /// `others` are the files that the command reads beside these.

@@ -7,6 +7,7 @@
 //! | `class_edits` | The drift that a later version of a class would cause |
 //! | `nodes`, `ownership` | Load Nodes and NodeClaims, and set other controllers' apart |
 //! | `pods`, `workload`, `autoscalers`, `admission` | Load Pods, and create those that workloads would |
+//! | `controllers` | Names the workload that a pod belongs to |
 //! | `storage`, `volumes` | Load volumes, and bind new claims to them |
 //! | `buffers` | Loads CapacityBuffers |
 //! | `story`, `pod_template` | Give the simulator its objects and workloads |
@@ -19,6 +20,7 @@ mod autoscalers;
 mod buffers;
 mod class_edits;
 mod classes;
+pub mod controllers;
 mod kinds;
 mod misspellings;
 mod nodes;

@@ -39,7 +39,7 @@ pub fn repack(Loaded { mut snapshot, options, catalog, foreign_nodes, .. }: Load
     Ok(builder.finish())
 }
 
-fn add_launches(snapshot: &mut Snapshot, options: &Options, builder: &mut Builder) -> anyhow::Result<Decision> {
+pub fn add_launches(snapshot: &mut Snapshot, options: &Options, builder: &mut Builder) -> anyhow::Result<Decision> {
     let decision = tenon_planner::decide(snapshot, options, |plan| builder.add_plan(plan, &[]));
     if let Some(fault) = decision.faults.first() {
         anyhow::bail!("the plan fails its audit, which is a bug in Tenon: {}: {}", fault.node, fault.message);

@@ -13,7 +13,7 @@ use crate::output::{counted, some_of};
 use crate::replicas::Stacked;
 
 /// A month is a twelfth of a year, as on AWS's price lists.
-pub(super) const HOURS_A_MONTH: f64 = 730.0;
+pub const HOURS_A_MONTH: f64 = 730.0;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -110,6 +110,17 @@ fn by_name<S: Serializer>(node: &Node, serializer: S) -> Result<S::Ok, S::Error>
     serializer.serialize_str(&node.name)
 }
 
+/// Marks an estimate with a tilde.
+pub fn dollars(amount: f64, decimals: usize, is_estimate: bool) -> String {
+    let sign = if amount < 0.0 { "-" } else { "" };
+    let mut digits = format!("{:.decimals$}", amount.abs());
+    let whole = digits.find('.').unwrap_or(0);
+    for at in (1..whole).rev().filter(|at| (whole - at) % 3 == 0) {
+        digits.insert(at, ',');
+    }
+    format!("{}{sign}${digits}", if is_estimate { "~" } else { "" })
+}
+
 impl Report {
     pub fn nodes_before(&self) -> impl Iterator<Item = &Node> + Clone {
         self.keep.iter().map(|kept| &kept.node).chain(self.remove.iter().map(|removal| &removal.node))
@@ -128,15 +139,8 @@ impl Report {
         self.drifted.iter().map(|drifted| (&*drifted.message, drifted.node.clone()))
     }
 
-    /// Marks an estimate with a tilde.
     pub fn dollars(&self, amount: f64, decimals: usize) -> String {
-        let sign = if amount < 0.0 { "-" } else { "" };
-        let mut digits = format!("{:.decimals$}", amount.abs());
-        let whole = digits.find('.').unwrap_or(0);
-        for at in (1..whole).rev().filter(|at| (whole - at) % 3 == 0) {
-            digits.insert(at, ',');
-        }
-        format!("{}{sign}${digits}", if self.prices_are_estimates { "~" } else { "" })
+        dollars(amount, decimals, self.prices_are_estimates)
     }
 
     pub fn hourly(&self, per_hour: f64) -> String {

@@ -22,4 +22,4 @@ pub mod text;
 pub mod words;
 
 pub use self::builder::Builder;
-pub use self::data::Report;
+pub use self::data::{HOURS_A_MONTH, Report, dollars};

@@ -8,6 +8,8 @@ mod bad_input;
 mod commands;
 mod commitments;
 mod convert;
+mod cost;
+mod cost_obstacles;
 mod edits;
 mod explain;
 mod formats;
