@@ -85,6 +85,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let prices = prices::of(&loaded);
     let (rows, total) = ledger::share(&loaded, &prices, &grouping, args.weights);
     let mut notes = notes::of(&loaded, &prices, &rows, &args.by, plan.as_ref());
+    if loaded.pool_is_assumed {
+        // Its requirements are not the user's to widen.
+        loaded.snapshot.set_pools(Vec::new());
+    }
     let savings =
         (args.obstacles > 0).then(|| obstacles::find(loaded.snapshot, loaded.options, &controllers, args.obstacles));
     notes.extend(savings.iter().flat_map(notes::of_savings));

@@ -32,6 +32,9 @@ pub fn of(loaded: &Loaded, prices: &Prices, rows: &[Row], by: &By, plan: Option<
         let pods = counted(row.pods, "pod");
         notes.push(note("unlabelled", &format!("For {pods}, neither the pod nor its namespace has the label {key}.")));
     }
+    if loaded.pool_is_assumed && plan.is_some() {
+        notes.push(note("assumedPool", "There is no NodePool, so the plan assumes one."));
+    }
     if !loaded.skipped.is_empty() {
         let objects = skipped::by_kind(&loaded.skipped);
         notes.push(note("skipped", &format!("No pod of these objects is counted: {objects}.")));
@@ -96,11 +99,11 @@ pub fn of_savings(savings: &Savings) -> Vec<Note> {
     let untried = savings.findings.iter().filter(|finding| finding.saving_per_month.is_none()).count();
     let untried_message = format!("The search left out {}; raise --obstacles.", counted(untried, "obstacle"));
     let unsettled = "Consolidation was still finding moves when the search began, so savings may be too high.";
-    let no_pools = "No node is in a NodePool of the input, so no saving was sought; try `tenon plan --repack`.";
+    let no_pools = "Tenon would consolidate none of these nodes, so no saving was sought; try `tenon plan --repack`.";
     let notes = [
         (untried > 0, "untriedObstacles", &*untried_message),
         (!savings.is_settled, "unsettled", unsettled),
-        (savings.nodes == 0, "noPools", no_pools),
+        (savings.nodes == 0, "nothingToConsolidate", no_pools),
     ];
     notes.into_iter().filter(|(applies, ..)| *applies).map(|(_, kind, message)| note(kind, message)).collect()
 }

@@ -113,24 +113,20 @@ pub fn finding(report: &CostReport, finding: &Finding) -> (String, Vec<String>) 
 
 /// The sentences that follow the findings.
 pub fn about_savings(report: &CostReport, savings: &Savings) -> Vec<String> {
-    let mut lines = Vec::new();
-    let (saving, tried) = (
-        savings.findings.iter().filter(saves_something),
-        savings.findings.iter().filter(|it| it.saving_per_month.is_some()),
-    );
-    match (saving.count(), tried.count()) {
-        (0, 0) => lines.push("No obstacle was found.".to_owned()),
-        (0, tried) => {
-            lines.push(format!("Nothing is saved by lifting what was found: {}.", counted(tried, "obstacle")))
-        }
-        (saving, tried) if tried > saving => {
-            lines.push(format!("Nothing is saved by lifting {}.", counted(tried - saving, "other obstacle")));
-        }
-        _ => {}
-    }
-    if savings.findings.iter().filter(saves_something).count() > 1 {
-        lines.push("Each saving is for that change alone, so they do not add up.".to_owned());
-    }
+    let count_fruitless = |is_complete: bool| {
+        let fruitless = savings.findings.iter().filter(|it| it.saving_per_month == Some(Fixed(0)));
+        fruitless.filter(|it| it.saving_is_complete == is_complete).count()
+    };
+    let (saving, harmless, unknown) =
+        (savings.findings.iter().filter(saves_something).count(), count_fruitless(true), count_fruitless(false));
+    let noun = if saving > 0 { "other obstacle" } else { "obstacle" };
+    let lines = [
+        (savings.findings.is_empty(), "No obstacle was found.".to_owned()),
+        (saving > 1, "Each saving is for that change alone, so they do not add up.".to_owned()),
+        (harmless > 0, format!("The planner tried {}, and found nothing to save.", counted(harmless, noun))),
+        (unknown > 0, format!("The saving of {} is unknown, on nodes without a price.", counted(unknown, noun))),
+    ];
+    let mut lines: Vec<String> = lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect();
     if savings.unhindered_per_month.0 > 0 {
         let saving = money(report, savings.unhindered_per_month);
         lines.push(format!(

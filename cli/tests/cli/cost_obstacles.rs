@@ -191,3 +191,19 @@ fn the_most_promising_are_priced_and_the_rest_are_counted() {
     assert_eq!(noted(&report, "untriedObstacles"), json!([]));
     assert_eq!(found(&objects), ["366.60 Node b", "74.60 Node a"]);
 }
+
+#[test]
+fn a_saving_that_cannot_be_known_is_not_called_nothing() {
+    let mut spot = protected(large("n1"));
+    spot["metadata"]["labels"]["karpenter.sh/capacity-type"] = json!("spot");
+    let table = cost("-o table", &[spot]).stdout;
+    assert!(table.contains("The saving of 1 obstacle is unknown") && !table.contains("nothing to save"), "{table}");
+}
+
+#[test]
+fn a_pool_that_was_assumed_is_no_obstacle() {
+    let objects = json!([large("n1"), running("a", "n1", &[]), workload("Job", &[("spec.parallelism", "20")])]);
+    let report = crate::tenon("cost -f - --with-pending -o json", objects.to_string()).json();
+    assert_eq!(report["savings"]["findings"], json!([]));
+    assert_eq!([noted(&report, "assumedPool"), noted(&report, "nothingToConsolidate")], [json!([]), json!([])]);
+}

@@ -15,7 +15,7 @@ use crate::cost::data::{Finding, Obstacle, ObstacleKind};
 use crate::cost::paper;
 use crate::output::some_of;
 
-/// Two packings of the same pods may differ by this share of their price, so a smaller saving proves nothing.
+/// A saving of up to this share of the nodes' price may be only a luckier packing.
 const PACKING_NOISE: f64 = 0.02;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
