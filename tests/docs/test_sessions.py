@@ -16,7 +16,7 @@ def shows(shown: str, printed: str) -> bool:
     return re.fullmatch("".join(lines), printed) is not None
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/simulate.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/cost.md", "docs/simulate.md"])
 def test_a_session_is_what_tenon_prints(page: str) -> None:
     sessions = Page(ROOT / page).code("console")
     assert sessions

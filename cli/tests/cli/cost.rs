@@ -377,14 +377,3 @@ proptest! {
         prop_assert_eq!([0, 1, 2].map(|column| lines.iter().map(|line| line[column]).sum::<u64>()), total);
     }
 }
-
-#[test]
-fn the_manuals_session_is_what_the_command_prints() {
-    let manual = include_str!("../../../docs/cost.md");
-    let sessions = manual.split("```console\n$ tenon ").skip(1).map(|rest| rest.split_once("```").unwrap().0);
-    let sessions: Vec<_> = sessions.map(|session| session.split_once('\n').unwrap()).collect();
-    assert_eq!(sessions.len(), 2);
-    for (args, printed) in sessions {
-        assert_eq!(tenon(&args.replace("examples/", "../../../examples/"), "").stdout, printed);
-    }
-}

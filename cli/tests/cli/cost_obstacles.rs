@@ -202,7 +202,8 @@ fn a_saving_that_cannot_be_known_is_not_called_nothing() {
 
 #[test]
 fn a_pool_that_was_assumed_is_no_obstacle() {
-    let objects = json!([large("n1"), running("a", "n1", &[]), workload("Job", &[("spec.parallelism", "20")])]);
+    let sized = with(large("n1"), &[("status.allocatable", "{cpu: 8, memory: 30Gi, pods: 50}")]);
+    let objects = json!([sized, running("a", "n1", &[]), workload("Job", &[("spec.parallelism", "20")])]);
     let report = crate::tenon("cost -f - --with-pending -o json", objects.to_string()).json();
     assert_eq!(report["savings"]["findings"], json!([]));
     assert_eq!([noted(&report, "assumedPool"), noted(&report, "nothingToConsolidate")], [json!([]), json!([])]);

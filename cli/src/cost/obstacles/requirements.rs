@@ -46,7 +46,9 @@ struct Repacking {
 
 pub fn price(sandbox: &Sandbox, controllers: &Controllers, most: usize) -> Vec<Finding> {
     let mut candidates = candidates(sandbox, controllers);
-    candidates.sort_by(|a, b| b.at_stake.total_cmp(&a.at_stake).then(a.owners.len().cmp(&b.owners.len())));
+    // A pool's requirements all bind the same pods. Of those, spot and the architecture usually save most.
+    let order = |it: &Candidate| (![labels::CAPACITY_TYPE, labels::ARCH].contains(&&*it.key), it.owners.len());
+    candidates.sort_by(|a, b| b.at_stake.total_cmp(&a.at_stake).then_with(|| order(a).cmp(&order(b))));
     let mut controls = HashMap::<&[String], Repacking>::new();
     let mut outcomes: Vec<Outcome> = Vec::new();
     for candidate in candidates.iter().take(most) {
