@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_api::k8s::Node;
 use tenon_api::node_pool::DisruptionReason;
 use tenon_api::{Duration, labels};
 use tenon_planner::{Fault, Move};
@@ -14,10 +15,11 @@ use crate::outbox::Effect;
 use crate::state::record::claim::{Claim, EndReason};
 use crate::state::record::rows::Command;
 use crate::state::{Chore, Next, State};
-use crate::time::{backoff, minutes};
+use crate::time::{backoff, minutes, seconds};
 
 const TIMEOUT: Duration = minutes(10);
 const LONGEST_DRIFT_WAIT: Duration = minutes(60);
+const MATCH_POLL: Duration = seconds(2);
 const LONGEST_OVERTAKEN_WAIT: Duration = minutes(15);
 
 enum Progress {
@@ -163,18 +165,28 @@ fn progress_of(id: &str, command: &mut Command, claims: &[Arc<Claim>], state: &S
         }
         are_tainted &= state.view.node_of(claim).is_some_and(|node| node.is_closed());
     }
+    let timeout = TIMEOUT.after(command.created_at);
     if are_tainted {
-        let start_at = LATE_BINDS.after(*command.tainted_at.get_or_insert(state.now));
+        let mut start_at = LATE_BINDS.after(*command.tainted_at.get_or_insert(state.now));
         if are_replacements_ready {
+            if state.now < timeout && command.remove.values().any(|pods| *pods > 0) && has_unmatched_node(state) {
+                start_at = start_at.max(MATCH_POLL.after(state.now));
+            }
             return if state.now >= start_at { Progress::Ready } else { Progress::WaitsUntil(start_at) };
         }
     }
-    let timeout = TIMEOUT.after(command.created_at);
     if state.now >= timeout {
         Progress::Failed(format!("it was not ready within {TIMEOUT}"))
     } else {
         Progress::WaitsUntil(timeout)
     }
+}
+
+/// A Node that joins with no taint and no provider id is open to the scheduler until Tenon can tell whose it is. Evicted
+/// pods would take it from the pods that it was launched for.
+fn has_unmatched_node(state: &State<'_>) -> bool {
+    let is_unmatched = |node: &&Arc<Node>| state.record.claim_of_node(&node.metadata.name).is_none();
+    state.view.nodes_of_instance("").filter(is_unmatched).any(|node| state.matcher().awaits_match(node))
 }
 
 /// What has come up since the move was planned.

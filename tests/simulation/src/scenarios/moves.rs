@@ -287,25 +287,47 @@ fn a_move_that_has_backfired_twice_is_not_made_again_for_an_hour() {
     });
 }
 
+/// Two nodes that could be one, and a third that has just been launched for a pod that waits.
+fn launch_an_open_node_beside_two_half_empty_ones(sim: &Scenario) {
+    allow_types(&mut sim.world(), &["c5.xlarge"]);
+    for name in ["api", "shop"] {
+        sim.world().deploy(name, 1, pod(1500, &json!({"metadata": {"labels": {SLOW_EXIT: "true"}}})));
+        sim.world().deploy(&format!("beside-{name}"), 1, pod(2000, &json!({})));
+        sim.settles();
+    }
+    // Such a node is open to the scheduler, which prefers it for being empty, before Tenon can tell whose it is.
+    sim.world().ec2.boot = Boot::Talos { provider_id_after: Some(seconds(45)) };
+    sim.world().ec2.lag = minutes(2);
+    ["beside-api", "beside-shop"].into_iter().for_each(|name| sim.world().scale(name, 0));
+    sim.settles();
+    // It needs a label that the Node has only once it is registered.
+    let selector = json!({"spec": {"nodeSelector": {tenon_api::labels::NODE_POOL: POOL}}});
+    sim.world().deploy("web", 1, pod(3000, &selector));
+    sim.until(SOON, |world| world.counters.launches == 3);
+}
+
+#[test]
+fn a_move_evicts_no_pod_while_a_node_is_open_that_may_be_meant_for_others() {
+    in_style(Style::Watch, |sim| {
+        launch_an_open_node_beside_two_half_empty_ones(sim);
+        sim.until(SOON, |world| world.api.nodes().count() == 3);
+        consolidate(&mut sim.world());
+        sim.settles();
+        assert_eq!((sim.launches_and_terminations(), sim.world().counters.evictions), ((3, 1), 1));
+    });
+}
+
 #[test]
 fn a_move_whose_pod_takes_the_node_of_a_waiting_pod_pauses_its_pool() {
     in_style(Style::Watch, |sim| {
-        allow_types(&mut sim.world(), &["c5.xlarge"]);
-        for name in ["api", "shop"] {
-            sim.world().deploy(name, 1, pod(1500, &json!({"metadata": {"labels": {SLOW_EXIT: "true"}}})));
-            sim.world().deploy(&format!("beside-{name}"), 1, pod(2000, &json!({})));
-            sim.settles();
-        }
-        // Such a node is open to the scheduler, which prefers it for being empty, before Tenon can tell whose it is.
-        sim.world().ec2.boot = Boot::Talos { provider_id_after: Some(seconds(45)) };
-        sim.world().ec2.lag = minutes(2);
-        ["beside-api", "beside-shop"].into_iter().for_each(|name| sim.world().scale(name, 0));
-        sim.settles();
-        // It needs a label that the Node has only once it is registered.
-        let selector = json!({"spec": {"nodeSelector": {tenon_api::labels::NODE_POOL: POOL}}});
-        sim.world().deploy("web", 1, pod(3000, &selector));
-        sim.until(SOON, |world| world.api.nodes().count() == 3);
+        launch_an_open_node_beside_two_half_empty_ones(sim);
+        sim.run(seconds(2));
         consolidate(&mut sim.world());
+        sim.until(seconds(10), |world| world.closed_nodes() == 1);
+        // The drain begins before the new node joins, and is held up until it has.
+        ["api", "shop"].into_iter().for_each(|name| sim.world().protect(name, 0));
+        sim.until(SOON, |world| world.api.nodes().count() == 3);
+        ["api", "shop"].into_iter().for_each(|name| sim.world().protect(name, 1));
         sim.until(SOON, |world| world.counters.launches == 4);
         assert_eq!(back_off_of_moves(&sim.world())["message"], "the pods of a move needed another launch");
     });
