@@ -4,8 +4,9 @@ use std::fmt;
 
 use crate::k8s::{ObjectKey, Pod};
 
-/// A CronJob names each Job after itself and the minute of its schedule, counted from 1970.
-const DIGITS_OF_A_MINUTE: usize = 8;
+/// A CronJob ends a Job's name with the minutes since 1970. These span the years 2019 to 2160, and leave out a date
+/// such as 20300131.
+const SCHEDULED_MINUTES: std::ops::Range<i64> = 26_000_000..100_000_000;
 
 /// A pod's Deployment rather than its ReplicaSet, and its CronJob rather than its Job. A pod with no controller is its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -13,6 +14,12 @@ const DIGITS_OF_A_MINUTE: usize = 8;
 pub struct WorkloadName {
     pub key: ObjectKey,
     pub kind: String,
+}
+
+impl WorkloadName {
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self { key: ObjectKey::new(namespace, name), kind: kind.to_owned() }
+    }
 }
 
 impl fmt::Display for WorkloadName {
@@ -23,14 +30,13 @@ impl fmt::Display for WorkloadName {
 
 fn cron_job_of(job: &str) -> Option<&str> {
     let (name, minute) = job.rsplit_once('-')?;
-    (minute.len() == DIGITS_OF_A_MINUTE && minute.bytes().all(|byte| byte.is_ascii_digit())).then_some(name)
+    SCHEDULED_MINUTES.contains(&minute.parse().ok()?).then_some(name)
 }
 
 impl Pod {
     /// It follows from the pod alone, by the names that Kubernetes' controllers give to what they make.
     pub fn workload(&self) -> WorkloadName {
-        let named =
-            |kind: &str, name| WorkloadName { key: ObjectKey::new(&self.key.namespace, name), kind: kind.to_owned() };
+        let named = |kind, name| WorkloadName::new(kind, &self.key.namespace, name);
         // A pod that awaits its successor has been taken out of its ReplicaSet.
         let released = self.succession().and_then(|it| self.key.name.rsplit_once(&format!("-{}-", it.template_hash)));
         if let Some((deployment, _)) = released {
@@ -71,7 +77,7 @@ mod tests {
         for (kind, owner, expected) in [
             ("ReplicaSet", "checkout-7d9f", "Deployment shop/checkout"),
             ("Job", "report-29453760", "CronJob shop/report"),
-            ("Job", "migrate-2026", "Job shop/migrate-2026"),
+            ("Job", "migrate-20300131", "Job shop/migrate-20300131"),
             ("Workflow", "build-29453760", "Workflow shop/build-29453760"),
             ("Node", "ip-10-0-0-1", "Pod shop/checkout-7d9f-x2k4p"),
         ] {

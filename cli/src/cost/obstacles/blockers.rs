@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_api::WorkloadName;
 use tenon_api::k8s::{DoNotDisrupt, ObjectKey, Pod, PodSpec, Taint, Toleration, TolerationOperator};
 use tenon_api::labels::DO_NOT_DISRUPT;
 use tenon_api::node_pool::{Budget, ConsolidationPolicy, Disruption};
@@ -11,7 +12,7 @@ use tenon_api::{NodePool, Resources};
 use tenon_planner::{IdealPrice, Snapshot, SnapshotNode, disrupt};
 
 use super::sandbox::{Outcome, Sandbox, forbids_consolidation};
-use crate::cluster::controllers::{Controllers, WorkloadName};
+use crate::cluster::controllers::Controllers;
 use crate::cost::data::{Finding, Obstacle, ObstacleKind};
 use crate::output::some_of;
 

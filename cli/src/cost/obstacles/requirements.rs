@@ -4,13 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use tenon_api::WorkloadName;
 use tenon_api::k8s::{Operator, Pod, PodSpec};
 use tenon_api::labels;
 use tenon_api::requirements::is_well_known;
 use tenon_planner::{Plan, provision};
 
 use super::sandbox::{Outcome, Sandbox, offering_of};
-use crate::cluster::controllers::{Controllers, WorkloadName};
+use crate::cluster::controllers::Controllers;
 use crate::cost::data::{Finding, Obstacle, ObstacleKind};
 use crate::cost::paper;
 use crate::output::some_of;
