@@ -75,12 +75,12 @@ pub(super) fn pause_pools_of<'a>(
 }
 
 /// A move that went as planned makes up for one that did not. In a busy pool some always go wrong, and without this the
-/// pauses there would grow to hours.
+/// pauses there would grow to hours. Which move backfired is not forgotten, since the good one may only have undone it.
 pub(super) fn note_good_move(pool: &str, state: &mut State<'_>) {
     let Some(pool) = state.view.pool(pool).cloned() else { return };
     let mut health = health_of(&pool, state);
     if health.moves.failures > 0 && state.now >= health.moves.until {
-        (health.moves.failures, health.backfired_move) = (health.moves.failures - 1, None);
+        health.moves.failures -= 1;
         state.record.health.put(&pool.metadata.name, health);
     }
 }

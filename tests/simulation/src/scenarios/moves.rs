@@ -267,15 +267,38 @@ fn failed_moves_are_forgotten_an_hour_after_their_pause_whatever_pauses_came_sin
     }
 }
 
+/// Each pod of `web` comes back too large for the room that a move found, and shrinks in place once it runs.
+fn shrink(world: &mut World) {
+    for running in world.live_pods_of("web").iter().filter(|pod| is_healthy(pod)) {
+        world.api.edit(Kind::Pod, &running.key.name, &pod(500, &json!({})));
+    }
+}
+
+#[test]
+fn a_good_move_in_between_does_not_excuse_one_that_backfires_again() {
+    in_style(Style::Watch, |sim| {
+        let in_zone = |zone| json!({"spec": {"nodeSelector": {tenon_api::labels::ZONE: zone}}});
+        sim.world().deploy("large", 1, pod(3000, &in_zone(ZONES[1])));
+        sim.world().deploy("small", 1, pod(500, &in_zone(ZONES[1])));
+        sim.serve(pod(3000, &in_zone(ZONES[0])));
+        consolidate(&mut sim.world());
+        shrink(&mut sim.world());
+        sim.run(minutes(8));
+        sim.world().scale("large", 0);
+        sim.run(minutes(8));
+        assert_eq!(sim.world().counters.evictions, 2);
+        assert_eq!(back_off_of_moves(&sim.world())["failures"], 0);
+        for _ in 0..30 {
+            shrink(&mut sim.world());
+            sim.run(minutes(1));
+        }
+        assert_eq!(sim.world().counters.evictions, 3);
+    });
+}
+
 #[test]
 fn a_move_that_has_backfired_twice_is_not_made_again_for_an_hour() {
     in_every_style(|sim| {
-        // Each pod comes back too large for the room that the move found, and shrinks in place once it runs.
-        let shrink = |world: &mut World| {
-            for running in world.live_pods_of("web").iter().filter(|pod| is_healthy(pod)) {
-                world.api.edit(Kind::Pod, &running.key.name, &pod(500, &json!({})));
-            }
-        };
         sim.serve(pod(3000, &json!({})));
         consolidate(&mut sim.world());
         for _ in 0..60 {
