@@ -1,6 +1,9 @@
 locals {
   from_tick = { namespace = "Tenon", dimensions = { Cluster = var.cluster_name } }
 
+  # Each alarm has a section there, under its key.
+  runbooks = "${var.docs_url == null ? "docs" : trimsuffix(var.docs_url, "/")}/troubleshooting.md"
+
   alarms = {
     no-successful-pass = merge(local.from_tick, {
       description = "No pass has succeeded for 5 minutes, so nothing is being launched or removed. Run `tenon doctor`."
@@ -45,7 +48,7 @@ locals {
       periods     = 5
     })
     dead-letters = {
-      description = "An interruption notice was not handled. Read the interruption function's log, then redrive or purge the queue."
+      description = "An interruption notice was not handled. Read the interruption function's log, then purge the queue."
       namespace   = "AWS/SQS"
       dimensions  = { QueueName = aws_sqs_queue.dead_letters.name }
       metric      = "ApproximateNumberOfMessagesVisible"
@@ -109,7 +112,7 @@ resource "aws_cloudwatch_metric_alarm" "alarm" {
   for_each = local.alarms
 
   alarm_name          = "${local.name}-${each.key}"
-  alarm_description   = each.value.description
+  alarm_description   = "${each.value.description} Runbook: ${local.runbooks}#${each.key}"
   namespace           = each.value.namespace
   dimensions          = each.value.dimensions
   metric_name         = each.value.metric

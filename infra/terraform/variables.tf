@@ -400,6 +400,18 @@ variable "alarm_actions" {
   }
 }
 
+variable "docs_url" {
+  description = "Where your copy of Tenon's docs directory can be read, so that each alarm links to its runbook. Without it, an alarm gives the path in Tenon's source."
+  type        = string
+  default     = null
+
+  # CloudWatch allows a description 1,024 characters.
+  validation {
+    condition     = var.docs_url == null || can(regex("^https?://[^\\s?#]{1,500}$", var.docs_url)) && !can(regex("\\.md$", var.docs_url))
+    error_message = "docs_url is the http or https address of the docs directory, not of a page in it. It has no query or fragment, and at most 500 characters after the scheme."
+  }
+}
+
 variable "log_retention_days" {
   description = "How long CloudWatch keeps the functions' logs. 0 is for ever."
   type        = number

@@ -124,6 +124,15 @@ run "two_inputs_deploy_to_eks" {
   }
 
   assert {
+    condition = alltrue([
+      for key, alarm in aws_cloudwatch_metric_alarm.alarm :
+      endswith(alarm.alarm_description, " Runbook: docs/troubleshooting.md#${key}") &&
+      strcontains(file("../../docs/troubleshooting.md"), "\n### ${key}\n")
+    ])
+    error_message = "Every alarm names its runbook, which is a section of docs/troubleshooting.md."
+  }
+
+  assert {
     condition     = time_sleep.network_interfaces.destroy_duration == "0s"
     error_message = "Outside a VPC a destroy has nothing to wait for."
   }
@@ -174,6 +183,7 @@ run "every_option_at_once" {
     create_spot_role      = true
     zonal_shift           = true
     alarm_actions         = ["arn:aws:sns:eu-west-1:111122223333:pager"]
+    docs_url              = "https://git.example.com/tenon/blob/main/docs/"
     disk_key_arns         = formatlist("arn:aws:kms:eu-west-1:111122223333:key/00000000-0000-0000-0000-00000000000%d", [1, 2, 3])
     former_key_arns       = ["arn:aws:kms:eu-west-1:111122223333:key/00000000-0000-0000-0000-000000000004"]
     kms_key_arns          = { for use in ["table", "queue", "logs"] : use => "arn:aws:kms:eu-west-1:111122223333:key/00000000-0000-0000-0000-000000000005" }
@@ -220,6 +230,14 @@ run "every_option_at_once" {
   assert {
     condition     = alltrue([for alarm in aws_cloudwatch_metric_alarm.alarm : length(alarm.alarm_actions) == 1])
     error_message = "Every alarm notifies."
+  }
+
+  assert {
+    condition = alltrue([
+      for key, alarm in aws_cloudwatch_metric_alarm.alarm :
+      endswith(alarm.alarm_description, " https://git.example.com/tenon/blob/main/docs/troubleshooting.md#${key}")
+    ])
+    error_message = "Every alarm links to its runbook at docs_url."
   }
 }
 
@@ -268,6 +286,7 @@ run "bad_inputs_are_refused" {
     extra_node_role_arns = ["arn:aws:iam::111122223333:role/*"]
     image_parameter_arns = ["arn:aws:ssm:eu-west-1:111122223333:parameter/*"]
     alarm_actions        = ["pager"]
+    docs_url             = "https://git.example.com/tenon/blob/main/docs/troubleshooting.md"
     log_retention_days   = 10
 
     interruption_concurrency = 1
@@ -277,7 +296,7 @@ run "bad_inputs_are_refused" {
   expect_failures = [
     var.name, var.lambda_dir, var.architecture, var.mode, var.memory_size, var.settings, var.kubeconfig_parameter,
     var.event_bus, var.vpc, var.discovery_ids, var.extra_node_role_arns, var.image_parameter_arns, var.alarm_actions,
-    var.log_retention_days, var.interruption_concurrency, var.destroy_wait_minutes,
+    var.log_retention_days, var.interruption_concurrency, var.destroy_wait_minutes, var.docs_url,
   ]
 }
 
