@@ -10,6 +10,7 @@ use tenon_planner::{Options, Snapshot};
 use crate::error::BadInput;
 use crate::output::{self, Format, counted, printable};
 use crate::plan::decide;
+use crate::progress::Progress;
 use crate::report::node::{Node, PodName};
 use crate::report::words;
 use crate::sources::{Loaded, Sources};
@@ -97,6 +98,7 @@ fn pod(key: &ObjectKey, mut loaded: Loaded, pause: Option<Pause>) -> anyhow::Res
     if !pod.is_provisionable() {
         return Ok(vec![format!("{key} needs no new node: {}", why_not_pending(&pod))]);
     }
+    let progress = Progress::spinner("Looking for a place for the pod");
     let plan = tenon_planner::provision(&loaded.snapshot, &loaded.options);
     if let Some(left) = plan.unschedulable.iter().find(|left| left.pod.key == *key) {
         let mut lines = vec![format!("{key} cannot be placed: {}", left.reason)];
@@ -108,6 +110,7 @@ fn pod(key: &ObjectKey, mut loaded: Loaded, pause: Option<Pause>) -> anyhow::Res
         lines.extend(remedies.iter().map(|remedy| format!("  {remedy}")));
         return Ok(lines);
     }
+    drop(progress);
     let report = decide::decide(loaded)?;
     let holds = |pods: &[PodName]| pods.iter().any(|pod| pod.0.key == *key);
     let wait = if pause == Some(Pause::Everything) { "stays pending while Tenon is paused. Then it " } else { "" };

@@ -13,6 +13,7 @@
 //! | `input` | Turns files into Kubernetes objects |
 //! | `replicas` | Finds services that are concentrated on one node or in one zone |
 //! | `output`, `error`, `limits` | Printing, the error for bad input, and the limits on input |
+//! | `progress` | Shows long work on a terminal |
 
 mod cluster;
 mod convert;
@@ -26,6 +27,7 @@ mod limits;
 mod live;
 mod output;
 mod plan;
+mod progress;
 mod replicas;
 mod report;
 mod simulate;

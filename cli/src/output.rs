@@ -7,6 +7,8 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
+use crate::progress;
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Table,
@@ -80,7 +82,7 @@ pub fn warn(message: impl Display) {
 pub fn to_stderr(level: &str, message: impl Display) {
     for line in message.to_string().lines() {
         // If standard error is closed, there is nowhere to report that.
-        let _ = writeln!(io::stderr(), "{level}: {}", printable(line));
+        let _ = progress::above(|| writeln!(io::stderr(), "{level}: {}", printable(line)));
     }
 }
 

@@ -15,6 +15,7 @@ use crate::input::prices::{self, PriceFile};
 use crate::input::{Files, Object, commitments, text};
 #[cfg(feature = "live")]
 use crate::live::Live;
+use crate::progress::Progress;
 
 const DEFAULT_REGION: &str = "us-east-1";
 
@@ -92,7 +93,7 @@ impl Sources {
     fn read(&self, insert: Insert, with_workloads: bool) -> anyhow::Result<Objects> {
         self.settings()?;
         let mut objects = Objects::new(&self.namespace);
-        self.live.read(&mut objects, with_workloads || !self.files.is_empty())?;
+        self.live.read(&mut objects, with_workloads || !self.files.is_empty(), self.region.as_deref())?;
         if !(self.live.is_wanted() && self.files.is_empty()) {
             self.files.read_rendered(|object| insert(&mut objects, object))?;
         }
@@ -109,6 +110,7 @@ impl Sources {
         let is_a_cluster = self.live.is_wanted() || objects.has_any("Node");
         let pool_is_assumed = is_a_cluster && cluster::assumed::add_pool(objects)?;
         let catalog = self.catalog(self.region(objects)?.as_deref())?;
+        let _progress = Progress::spinner("Working out pods and nodes");
         Ok(Loaded {
             snapshot: cluster::snapshot(objects, &catalog, &estimates, options.now)?,
             options,
@@ -185,7 +187,7 @@ impl Live {
         false
     }
 
-    fn read(&self, _: &mut Objects, _: bool) -> anyhow::Result<()> {
+    fn read(&self, _: &mut Objects, _: bool, _: Option<&str>) -> anyhow::Result<()> {
         Ok(())
     }
 

@@ -188,6 +188,12 @@ def test_the_functions_work_with_the_modules_variables_and_table(applied: Workst
     assert lab.table() == []
 
 
+def test_the_command_line_finds_the_modules_table(applied: Workstation) -> None:
+    # The lab's own functions would be a second installation.
+    applied.lab.control("deploy", variables={"TENON_CLUSTER": "another"})
+    assert applied.shell("TENON_TABLE= tenon resume --context lab").startswith("tenon-lab resumes")
+
+
 def test_the_rules_queue_each_notice_and_nothing_else(applied: Workstation) -> None:
     lab, sqs, functions = applied.lab, applied.lab.aws("sqs"), applied.lab.aws("lambda")
     queue = sqs.get_queue_url(QueueName="tenon-lab-interruptions")["QueueUrl"]

@@ -7,6 +7,7 @@ use super::documents::split;
 use super::object::Object;
 use super::{hints, text, unrendered};
 use crate::error::BadInput;
+use crate::progress::Progress;
 use crate::{limits, output};
 
 #[derive(clap::Args)]
@@ -91,8 +92,12 @@ impl Files {
 
 fn read_all(files: &[File], mut take: impl FnMut(Object) -> Result<(), BadInput>) -> Result<(), BadInput> {
     let (mut bytes_left, mut count) = (limits::INPUT_BYTES, 0);
+    let mut progress = None;
     for File { path, is_in_directory } in files {
+        // The user may be typing, or the program at the head of the pipe may be asking them something.
+        progress.take_if(|_| path == text::STDIN);
         let (text, name) = (text::read(path, bytes_left)?, text::name_of(path));
+        let progress = progress.get_or_insert_with(|| Progress::objects("Reading files"));
         bytes_left = bytes_left.saturating_sub(text.len());
         if let Some(hint) = hints::hidden_directive(&text) {
             return Err(BadInput::at(name, hint));
@@ -108,6 +113,7 @@ fn read_all(files: &[File], mut take: impl FnMut(Object) -> Result<(), BadInput>
             Ok(object) if count == limits::OBJECTS => Err(object.error(limits::too_many_objects())),
             Ok(object) => {
                 count += 1;
+                progress.advance(1);
                 take(object)
             }
             // A directory may hold a chart's values or another tool's settings.

@@ -9,7 +9,7 @@ use http::header::CONTENT_TYPE;
 use http::{Method, Request, Response, Uri};
 use jiff::Timestamp;
 use kube::api::WatchEvent;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -27,7 +27,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// The server ends each watch before `CALL_LIMIT`, so that a connection which has died silently is found out.
 const WATCH_SECONDS: u64 = 45;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct ClusterArgs {
     /// The kubeconfig to use [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
@@ -41,11 +41,20 @@ pub struct Api {
     client: kube::Client,
     /// The name of the context and its server, for messages.
     pub name: String,
+    pub server: Uri,
 }
 
 impl ClusterArgs {
     pub fn are_given(&self) -> bool {
         self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    pub fn context(&self) -> Result<String, BadInput> {
+        Ok(self.context.clone().or(self.read()?.current_context).unwrap_or_default())
+    }
+
+    fn read(&self) -> Result<Kubeconfig, BadInput> {
+        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unusable)
     }
 
     pub async fn connect(&self) -> anyhow::Result<Api> {
@@ -54,12 +63,7 @@ impl ClusterArgs {
 
     /// Does not sign in to a server at any other host, since that may run a program or open a browser.
     pub async fn connect_only_to(&self, wanted_host: Option<&str>) -> anyhow::Result<Api> {
-        let unusable = |error: kube::config::KubeconfigError| match error {
-            // The parser would quote the lines around the mistake, which hold credentials.
-            kube::config::KubeconfigError::Parse(_) => BadInput::at("kubeconfig", "is not valid YAML of that kind"),
-            error => BadInput::at("kubeconfig", error),
-        };
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unusable)?;
+        let file = self.read()?;
         let context = self.context.clone().or_else(|| file.current_context.clone());
         let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
         let mut config = kube::Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?;
@@ -68,8 +72,17 @@ impl ClusterArgs {
         let name = format!("{} ({host})", context.unwrap_or_default());
         let is_wanted = wanted_host.is_none_or(|wanted| wanted.eq_ignore_ascii_case(host));
         ensure!(is_wanted, "the context {name} is not at this cluster's endpoint");
+        let server = config.cluster_url.clone();
         let client = kube::Client::try_from(config).map_err(|error| anyhow!("cannot sign in to {name}: {error}"))?;
-        Ok(Api { client, name })
+        Ok(Api { client, name, server })
+    }
+}
+
+fn unusable(error: KubeconfigError) -> BadInput {
+    match error {
+        // The parser would quote the lines around the mistake, which hold credentials.
+        KubeconfigError::Parse(_) => BadInput::at("kubeconfig", "is not valid YAML of that kind"),
+        error => BadInput::at("kubeconfig", error),
     }
 }
 
@@ -88,10 +101,10 @@ pub fn status_of(error: &anyhow::Error) -> Option<u16> {
 impl Api {
     pub fn at(name: &str, uri: Uri, bearer_token: Option<String>) -> anyhow::Result<Self> {
         let name = format!("{name} ({})", uri.host().unwrap_or_default());
-        let mut config = kube::Config::new(uri);
+        let mut config = kube::Config::new(uri.clone());
         (config.connect_timeout, config.auth_info.token) = (Some(CONNECT_LIMIT), bearer_token.map(Into::into));
         let client = kube::Client::try_from(config).map_err(|error| anyhow!("cannot sign in to {name}: {error}"))?;
-        Ok(Self { client, name })
+        Ok(Self { client, name, server: uri })
     }
 
     /// Calls `take` with each object that changes and whether it was deleted, until the server ends the watch.

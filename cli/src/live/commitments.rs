@@ -14,6 +14,7 @@ use super::signed::Account;
 use crate::error::BadInput;
 use crate::input::prices::{self, PriceFile};
 use crate::output;
+use crate::progress::Progress;
 
 const LINUX: &str = "Linux/UNIX";
 const MOST_PAGES: usize = 100;
@@ -78,8 +79,11 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
         );
     }
     let catalog = prices::catalog(region, args.prices.as_deref().map(PriceFile::read).transpose()?.as_ref())?;
+    account.credentials().await?;
+    let progress = Progress::spinner("Reading the account's commitments");
     let mut found = reservations(&account).await.context("ec2:DescribeReservedInstances")?;
     found.extend(savings_plans(&account, &catalog).await?);
+    drop(progress);
     if let Err(fault) = Commitments::try_from(found.clone()) {
         output::warn(format_args!("edit the draft before you use it: {fault}"));
     }

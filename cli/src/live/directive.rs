@@ -15,13 +15,25 @@ use super::release::Release;
 use super::table::{Table, TableArgs};
 use super::terminal::{Consent, say};
 use crate::output::{self, counted};
+use crate::progress::Progress;
 
 const POLL: Duration = Duration::from_secs(2);
+
+/// The installation to pause or resume.
+#[derive(clap::Args)]
+pub struct Target {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    table: TableArgs,
+    #[command(flatten)]
+    consent: Consent,
+}
 
 #[derive(clap::Args)]
 pub struct PauseArgs {
     #[command(flatten)]
-    table: TableArgs,
+    target: Target,
     /// Only stop removing nodes by choice. Launches and the answer to interruptions go on
     #[arg(long)]
     disruption: bool,
@@ -37,12 +49,30 @@ pub struct UninstallArgs {
     consent: Consent,
 }
 
-pub async fn pause(args: &PauseArgs) -> anyhow::Result<()> {
-    set(&args.table, if args.disruption { Directive::PauseDisruption } else { Directive::Pause }).await
+impl Target {
+    async fn open(&self, verb: &str) -> anyhow::Result<Table> {
+        if self.cluster.are_given() {
+            // A TENON_TABLE that is left over in the shell must not send the directive to another cluster.
+            return self.table.open_proved_for(&self.cluster.connect().await?).await;
+        }
+        let table = self.table.open().await?;
+        // The user has named nothing, and the current context may not be the one that they have in mind.
+        if self.table.name().is_none() {
+            let Table { name, region, .. } = &table;
+            let context = self.cluster.context()?;
+            say(format_args!("This {verb} Tenon in your current context, {context}: the table {name} in {region}."))?;
+            self.consent.ask()?;
+        }
+        Ok(table)
+    }
 }
 
-pub async fn set(args: &TableArgs, directive: Directive) -> anyhow::Result<()> {
-    let table = args.open().await?;
+pub async fn pause(args: &PauseArgs) -> anyhow::Result<()> {
+    set(&args.target, if args.disruption { Directive::PauseDisruption } else { Directive::Pause }).await
+}
+
+pub async fn set(target: &Target, directive: Directive) -> anyhow::Result<()> {
+    let table = target.open(if directive == Directive::Run { "resumes" } else { "pauses" }).await?;
     let overview = read_overview(&table.store).await?;
     set_directive(&table.store, directive, Timestamp::now()).await?;
     if overview.directive == Directive::Uninstall && !overview.uninstalled {
@@ -70,7 +100,8 @@ pub async fn set(args: &TableArgs, directive: Directive) -> anyhow::Result<()> {
 }
 
 pub async fn uninstall(args: &UninstallArgs) -> anyhow::Result<()> {
-    let (table, api) = (args.table.open().await?, args.cluster.connect().await?);
+    let api = args.cluster.connect().await?;
+    let table = args.table.open_for(&api).await?;
     let overview = read_overview(&table.store).await?;
     if let Some(karpenter) = api.running_karpenter().await? {
         bail!("Tenon only observes in {}: {karpenter}", api.name);
@@ -120,6 +151,7 @@ fn ensure_recent_pass(overview: &Overview) -> anyhow::Result<()> {
 }
 
 async fn follow(table: &Table) -> anyhow::Result<()> {
+    let _progress = Progress::spinner("Waiting for the nodes to end");
     let mut shown = String::new();
     loop {
         let overview = read_overview(&table.store).await?;

@@ -18,10 +18,11 @@ use tenon_engine::ports::object::Kind;
 use super::age::{age, ago, has_recent_pass};
 use super::api::{Api, ClusterArgs};
 use super::checks::Checks;
+use super::credentials::NotSignedIn;
 use super::preflight;
 use super::table::TableArgs;
-use crate::error::BadInput;
 use crate::output::{Format, some_of};
+use crate::progress::Progress;
 
 const RBAC: &str = include_str!("../../../infra/manifests/rbac.yaml");
 /// Prices this old mean that four refreshes in a row have failed.
@@ -48,6 +49,7 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
         return checks.finish();
     }
     let api = args.cluster.connect().await?;
+    let progress = Progress::spinner("Checking the installation");
     let reached = api.call(Method::GET, "/version", None).await.map(drop);
     if reached.is_ok() {
         checks.report(true, format_args!("Cluster: {}", api.name), "")?;
@@ -61,8 +63,17 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
         checks.report_if_unchecked("Services", outcome, ACCESS)?;
     }
     checks.report_if_unchecked("Cluster", reached, ACCESS)?;
-    let outcome = table(&args.table, &mut checks).await;
-    checks.report_if_unchecked("Table", outcome, "Check --table, --region and your AWS credentials.")?;
+    let outcome = table(&args.table, &api, &mut checks).await;
+    drop(progress);
+    match outcome.map_err(anyhow::Error::downcast::<NotSignedIn>) {
+        Ok(()) => {}
+        Err(Ok(error)) => checks.report(false, format_args!("Table: not checked: {}", error.cause), &error.remedy)?,
+        Err(Err(error)) => {
+            let cause = format!("{error:#}").lines().map(str::trim).collect::<Vec<_>>().join(" ");
+            let remedy = "Check --table, --region and your AWS credentials.";
+            checks.report(false, format_args!("Table: not checked: {cause}"), remedy)?;
+        }
+    }
     checks.finish()
 }
 
@@ -196,8 +207,8 @@ async fn services(api: &Api, checks: &mut Checks) -> anyhow::Result<()> {
     )
 }
 
-async fn table(args: &TableArgs, checks: &mut Checks) -> anyhow::Result<()> {
-    let table = args.open().await.map_err(|BadInput(message)| anyhow::anyhow!(message))?;
+async fn table(args: &TableArgs, api: &Api, checks: &mut Checks) -> anyhow::Result<()> {
+    let table = args.open_for(api).await?;
     let overview = read_overview(&table.store).await?;
     let (unreadable, refreshed) = (&overview.unreadable_claims, overview.catalog_refreshed_at);
     checks.report(

@@ -8,15 +8,18 @@
 //! | `source` | Reads a cluster's objects for `--cluster` and for `status` |
 //! | `stacked` | Finds the concentrated services that `doctor` warns of |
 //! | `checks` | Prints the findings of `doctor` and `verify` |
+//! | `table`, `discovery` | Open Tenon's table, and find the one that belongs to a cluster |
 //! | `ec2_lists`, `signed`, `refusal` | EC2's lists, signed calls to AWS, and their errors |
-//! | `api`, `table` | The clients of the API server and of DynamoDB |
+//! | `api`, `credentials` | The client of the API server, and the user's AWS credentials |
 //! | `age`, `terminal`, `runtime` | Ages of timestamps, prompts, and the async runtime |
 
 mod age;
 mod api;
 mod checks;
 mod commitments;
+mod credentials;
 mod directive;
+mod discovery;
 mod doctor;
 mod ec2_lists;
 mod history;
@@ -39,7 +42,6 @@ use tenon_engine::admin::Directive;
 
 use self::runtime::block_on;
 pub use self::source::Live;
-use self::table::TableArgs;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -50,30 +52,28 @@ pub enum Command {
     #[command(after_help = "Example:\n  tenon commitments --region eu-west-1 > commitments.yaml")]
     Commitments(commitments::Args),
     /// Show pools, nodes, pending pods, moves under way and the last pass
-    #[command(after_help = "Example:\n  tenon status --table tenon-prod --watch")]
+    #[command(after_help = "Example:\n  tenon status --context prod --watch")]
     Status(status::Args),
     /// List the nodes that came and went: why, what they ran and cost, and which pods they evicted
     #[command(after_help = history::EXAMPLES)]
     History(history::Args),
     /// Check an installation, or with --preflight the account before one, and say how to mend what is wrong
-    #[command(
-        after_help = "Examples:\n  tenon doctor --context prod --table tenon-prod\n  tenon doctor --preflight prod -f pools.yaml"
-    )]
+    #[command(after_help = "Examples:\n  tenon doctor --context prod\n  tenon doctor --preflight prod -f pools.yaml")]
     Doctor(doctor::Args),
     /// Prove an installation with short-lived nodes, from inside tick. It says what that costs, and asks first
     #[command(after_help = "Example:\n  tenon verify --context prod --function tenon-prod-tick")]
     Verify(verify::Args),
     /// Stop launching and removing nodes, which leaves new pods pending. With --disruption, only stop removing them
-    #[command(after_help = "Example:\n  tenon pause --disruption --table tenon-prod")]
+    #[command(after_help = "Example:\n  tenon pause --disruption --context prod")]
     Pause(directive::PauseArgs),
     /// Undo pause, or call off an uninstall
-    #[command(after_help = "Example:\n  tenon resume --table tenon-prod")]
-    Resume(TableArgs),
+    #[command(after_help = "Example:\n  tenon resume --context prod")]
+    Resume(directive::Target),
     /// Lift Tenon's taints and finalizers while its functions are down. Instances keep running
     #[command(after_help = "Example:\n  tenon release --context prod")]
     Release(release::Args),
     /// Drain and terminate all of Tenon's nodes, then delete its launch templates and instance profiles
-    #[command(after_help = "Example:\n  tenon uninstall --context prod --table tenon-prod")]
+    #[command(after_help = "Example:\n  tenon uninstall --context prod")]
     Uninstall(directive::UninstallArgs),
 }
 

@@ -13,6 +13,7 @@ use tenon_kubernetes::paths;
 use super::api::{Api, ClusterArgs, status_of};
 use super::terminal::{Consent, say};
 use crate::output::{self, counted};
+use crate::progress::Progress;
 
 /// The first four are Tenon's own. Karpenter uses the others too.
 const TAINTS: [&str; 6] = [
@@ -108,6 +109,7 @@ fn forget_scale_in(pod: &ObjectMeta) -> Option<Cleanup> {
 
 impl Release {
     pub async fn find(api: &Api) -> anyhow::Result<Self> {
+        let _progress = Progress::spinner("Looking for Tenon's taints and finalizers");
         let karpenter = api.running_karpenter().await?;
         if let Some(karpenter) = &karpenter {
             output::warn(format_args!("only taints under tenon.sh are lifted: {karpenter}"));
@@ -183,12 +185,15 @@ impl Release {
     pub async fn carry_out(mut self, api: &Api) -> anyhow::Result<()> {
         let cleanups = std::mem::take(&mut self.cleanups);
         let count = cleanups.len();
+        let progress = Progress::bar("Releasing", count as u64);
         for cleanup in cleanups {
             match self.apply(api, cleanup).await {
                 Err(error) if status_of(&error) == Some(404) => {}
                 outcome => outcome?,
             }
+            progress.advance(1);
         }
+        drop(progress);
         Ok(say(format_args!("Released {}.", counted(count, "object")))?)
     }
 

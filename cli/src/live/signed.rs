@@ -2,25 +2,26 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::Context;
-use aws_config::SdkConfig;
+use aws_config::identity::IdentityCache;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
+use aws_smithy_http_client::tls::Provider;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, Request, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tenon_signing::{Partition, Signer};
-use tokio::sync::OnceCell;
 
 use super::api::Api;
+use super::credentials::{NotSignedIn, UserCredentials};
 use super::refusal::Refusal;
-use super::table::aws_config_in;
 use crate::error::BadInput;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 /// Everything but RFC 3986's unreserved characters.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// The waits before each further try of a call that was throttled or met a server error. Every call here may be repeated.
 const RETRY_WAITS: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
 
@@ -29,7 +30,7 @@ pub struct Account {
     pub region: String,
     pub partition: Partition,
     config: SdkConfig,
-    credentials: OnceCell<Credentials>,
+    credentials: UserCredentials,
 }
 
 struct Call<'a> {
@@ -44,21 +45,42 @@ struct Call<'a> {
 
 impl Account {
     pub async fn open(region: Option<&str>) -> Result<Self, BadInput> {
-        let (config, region) = aws_config_in(region).await?;
+        Self::open_if_located(region)
+            .await?
+            .ok_or_else(|| BadInput::at("--region", "is required, unless AWS_REGION is set"))
+    }
+
+    /// Returns `None` if neither the argument nor the user's AWS settings give a region.
+    pub async fn open_if_located(region: Option<&str>) -> Result<Option<Self>, BadInput> {
+        // The providers of credentials get this client too. Calls may take longer than the functions' do: no lease
+        // bounds them, and the user may be far away.
+        let client = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring));
+        let mut loader = aws_config::defaults(BehaviorVersion::latest())
+            .http_client(client.build_https())
+            .timeout_config(TimeoutConfig::builder().operation_timeout(Duration::from_secs(30)).build());
+        if let Some(region) = region {
+            loader = loader.region(Region::new(region.to_owned()));
+        }
+        let config = loader.load().await;
+        let Some(region) = config.region().map(ToString::to_string) else { return Ok(None) };
         // It becomes part of a host's name.
         if region.is_empty() || !region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
             return Err(BadInput::at("--region", format_args!("{region:?} is not a name like eu-west-1")));
         }
-        Ok(Self { partition: Partition::of(&region), region, config, credentials: OnceCell::new() })
+        let credentials = UserCredentials(config.credentials_provider().expect("the defaults include the SDK's chain"));
+        Ok(Some(Self { partition: Partition::of(&region), region, config, credentials }))
     }
 
-    /// They are fetched only once, since a profile may have to assume a role for them.
-    pub async fn credentials(&self) -> anyhow::Result<&Credentials> {
-        let fetch = || async {
-            let provider = self.config.credentials_provider().context("there are no AWS credentials")?;
-            provider.provide_credentials().await.context("no AWS credentials were found")
-        };
-        self.credentials.get_or_try_init(fetch).await
+    pub async fn credentials(&self) -> Result<Credentials, NotSignedIn> {
+        self.credentials.get().await
+    }
+
+    pub fn table(&self, name: &str) -> tenon_dynamodb::Table {
+        // The SDK's own cache would give a credential process only five seconds.
+        let config = aws_sdk_dynamodb::config::Builder::from(&self.config)
+            .credentials_provider(self.credentials.clone())
+            .identity_cache(IdentityCache::no_cache());
+        tenon_dynamodb::Table::new(aws_sdk_dynamodb::Client::from_conf(config.build()), name)
     }
 
     pub async fn ec2(&self, action: &str, parameters: &[(String, String)]) -> anyhow::Result<String> {
@@ -86,6 +108,12 @@ impl Account {
     pub async fn invoke(&self, function: &str, event: &Value) -> anyhow::Result<String> {
         let path = format!("/2015-03-31/functions/{}/invocations", utf8_percent_encode(function, ESCAPED));
         self.send(Call { path, ..self.post("lambda", "application/json", event.to_string())? }).await
+    }
+
+    pub async fn list_functions(&self, marker: Option<&str>) -> anyhow::Result<String> {
+        let query = marker.map(|marker| format!("?Marker={}", utf8_percent_encode(marker, ESCAPED)));
+        let path = format!("/2015-03-31/functions{}", query.unwrap_or_default());
+        self.send(Call { method: Method::GET, path, ..self.post("lambda", "application/json", String::new())? }).await
     }
 
     /// Only for the commercial partition.
@@ -132,7 +160,7 @@ impl Account {
         let request = Request::builder().method(&call.method).uri(format!("{base}{}", call.path));
         let mut request = request.body(call.body.clone())?;
         request.headers_mut().clone_from(&call.headers);
-        let credentials = self.credentials().await?;
+        let credentials = &self.credentials().await?;
         let signer =
             Signer { credentials, region: call.signing_region, service: call.service, time: SystemTime::now() };
         let mut request = signer.sign(request)?.map(String::into_bytes);

@@ -1,7 +1,8 @@
 //! Reads a running cluster as the planner's input, and changes nothing in it.
 
-use std::io::{self, IsTerminal, Write};
+use std::cell::OnceCell;
 
+use serde_json::Value;
 use tenon_api::Pause;
 use tenon_engine::admin::{read_catalog, read_overview};
 use tenon_engine::ports::object::Kind;
@@ -13,7 +14,8 @@ use super::runtime::block_on;
 use super::table::Table;
 use crate::cluster::Objects;
 use crate::error::BadInput;
-use crate::input;
+use crate::progress::Progress;
+use crate::{input, output};
 
 /// These kinds are always read. Workloads are not among them, because their pods are.
 const KINDS: [Kind; 14] = [
@@ -44,9 +46,12 @@ pub struct Live {
     cluster: bool,
     #[command(flatten)]
     access: ClusterArgs,
-    /// With --cluster: take real prices from Tenon's DynamoDB table
+    /// With --cluster: take real prices from this DynamoDB table of Tenon's [default: the cluster's, if it has one]
     #[arg(long, env = "TENON_TABLE", value_name = "NAME")]
     table: Option<String>,
+    /// The name and the region of the table that was found for the cluster.
+    #[arg(skip)]
+    found_table: OnceCell<(String, String)>,
 }
 
 impl Live {
@@ -54,9 +59,14 @@ impl Live {
         self.cluster
     }
 
-    pub fn read(&self, objects: &mut Objects, with_files: bool) -> anyhow::Result<()> {
+    /// `region` is the one that the user has given.
+    pub fn read(&self, objects: &mut Objects, with_files: bool, region: Option<&str>) -> anyhow::Result<()> {
         if self.cluster {
-            block_on(async { read_cluster(&self.access.connect().await?, objects, with_files).await })
+            block_on(async {
+                let api = self.access.connect().await?;
+                read_cluster(&api, objects, with_files).await?;
+                self.find_table(&api, region).await
+            })
         } else if self.access.are_given() {
             Err(BadInput("--context and --kubeconfig need --cluster".to_owned()).into())
         } else {
@@ -64,10 +74,35 @@ impl Live {
         }
     }
 
+    /// A cluster that Tenon has never served is read without any call to AWS.
+    async fn find_table(&self, api: &Api, region: Option<&str>) -> anyhow::Result<()> {
+        if self.table_name().is_none() && has_tenon(api).await? {
+            match Table::find(api, region).await {
+                Ok(table) => drop(self.found_table.set((table.name, table.region))),
+                Err(error) => output::warn(format_args!("going on without Tenon's table and its prices: {error:#}")),
+            }
+        }
+        Ok(())
+    }
+
+    fn table_name(&self) -> Option<&str> {
+        let named = self.table.as_deref().filter(|name| self.cluster && !name.is_empty());
+        named.or(self.found_table.get().map(|(name, _)| &**name))
+    }
+
+    /// The table that is named or was found by [`Self::read`], if there is one.
+    async fn open_table(&self, region: Option<&str>) -> anyhow::Result<Option<Table>> {
+        let Some(name) = self.table_name() else { return Ok(None) };
+        Table::open(name, self.found_table.get().map(|(_, region)| &**region).or(region)).await.map(Some)
+    }
+
     /// Returns the pause that the table records. The outer `None` means that no table could be read.
     pub fn pause(&self, region: Option<&str>) -> Option<Option<Pause>> {
-        let name = self.table.as_ref().filter(|name| self.cluster && !name.is_empty())?;
-        block_on(async { Ok(read_overview(&Table::open(name, region).await?.store).await?.directive.pause()) }).ok()
+        let read = block_on(async {
+            let Some(table) = self.open_table(region).await? else { return Ok(None) };
+            Ok(Some(read_overview(&table.store).await?.directive.pause()))
+        });
+        read.ok().flatten()
     }
 
     /// What the table's history says of a node that the cluster does not have.
@@ -77,35 +112,47 @@ impl Live {
     }
 
     pub fn catalog(&self, region: Option<&str>) -> anyhow::Result<Option<Catalog>> {
-        let Some(name) = self.table.as_ref().filter(|name| self.cluster && !name.is_empty()) else { return Ok(None) };
-        block_on(async {
-            let table = Table::open(name, region).await?;
+        let read = block_on(async {
+            let Some(table) = self.open_table(region).await? else { return Ok(None) };
             Ok(read_catalog(&table.store, &table.region).await?)
-        })
+        });
+        match read {
+            // A user who has not asked for the table may have no right to read it.
+            Err(error) if self.found_table.get().is_some() => {
+                output::warn(format_args!("going on without the prices in Tenon's table: {error:#}"));
+                Ok(None)
+            }
+            read => read,
+        }
     }
 }
 
+/// The API server notes who has written each object, and Tenon writes the status of every pool.
+async fn has_tenon(api: &Api) -> anyhow::Result<bool> {
+    let pools = api.list::<Value>(Kind::NodePool).await?.unwrap_or_default();
+    let mut writes = pools.iter().filter_map(|pool| pool["metadata"]["managedFields"].as_array()).flatten();
+    Ok(writes.any(|write| write["manager"] == "tenon"))
+}
+
 pub async fn read_cluster(api: &Api, objects: &mut Objects, with_files: bool) -> anyhow::Result<()> {
-    let mut loader = Loader { api, objects, count: 0 };
-    let outcome = loader.read_all(with_files).await;
-    progress("");
-    outcome
+    Loader::new(api, objects).read_all(with_files).await
 }
 
 pub async fn read_pools_and_classes(api: &Api, objects: &mut Objects) -> anyhow::Result<()> {
-    let outcome = Loader { api, objects, count: 0 }.read_kinds(&[Kind::NodePool, Kind::NodeClass]).await;
-    progress("");
-    outcome
+    Loader::new(api, objects).read_kinds(&[Kind::NodePool, Kind::NodeClass]).await
 }
 
 struct Loader<'a> {
     api: &'a Api,
     objects: &'a mut Objects,
-    /// The number of objects read so far, for the progress line.
-    count: usize,
+    progress: Progress,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(api: &'a Api, objects: &'a mut Objects) -> Self {
+        Self { api, objects, progress: Progress::objects("Reading the cluster") }
+    }
+
     async fn read_all(&mut self, with_files: bool) -> anyhow::Result<()> {
         self.read_kinds(&KINDS).await?;
         if with_files {
@@ -131,22 +178,14 @@ impl Loader<'_> {
         let source = std::sync::Arc::<str>::from(&*self.api.name);
         let listed = self.api.pages(path, field_selector, |json| {
             input::split(json, source.clone(), &mut |found| {
-                self.count += 1;
+                self.progress.advance(1);
                 let mut object = found?;
                 object.is_live = true;
                 self.objects.insert(object)
             })?;
-            progress(format_args!("Reading the cluster: {} objects", self.count));
             Ok(())
         });
         listed.await?;
         Ok(())
-    }
-}
-
-/// Overwrites one line of a terminal.
-fn progress(text: impl std::fmt::Display) {
-    if io::stderr().is_terminal() {
-        let _ = write!(io::stderr(), "\r{:<50}\r", text.to_string());
     }
 }

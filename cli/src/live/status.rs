@@ -17,6 +17,7 @@ use super::source::read_cluster;
 use super::table::{Table, TableArgs};
 use crate::cluster::{self, Objects};
 use crate::output::{self, Format, counted, printable};
+use crate::progress::Progress;
 use crate::report::node::{Node, PodName, price_of};
 use crate::report::text::{Printer, write_rows};
 use crate::report::words::{self, Total};
@@ -68,7 +69,8 @@ struct Pending<'a> {
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<()> {
-    let (table, api) = (args.table.open().await?, args.cluster.connect().await?);
+    let api = args.cluster.connect().await?;
+    let table = args.table.open_for(&api).await?;
     let catalog = match read_catalog(&table.store, &table.region).await? {
         Some(catalog) => catalog,
         None => Catalog::builtin(&table.region)?,
@@ -89,6 +91,7 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
 async fn show(args: &Args, table: &Table, api: &Api, catalog: &Catalog) -> anyhow::Result<()> {
     let mut objects = Objects::new("default");
     read_cluster(api, &mut objects, false).await?;
+    let progress = Progress::spinner("Planning");
     let snapshot = cluster::snapshot(&objects, catalog, &Default::default(), Timestamp::now())?;
     let (now, mut planned) = (Builder::new(&snapshot, catalog.estimated).finish(), Builder::new(&snapshot, false));
     planned.add_plan(&tenon_planner::provision(&snapshot, &Options::at(Timestamp::now())), &[]);
@@ -97,6 +100,7 @@ async fn show(args: &Args, table: &Table, api: &Api, catalog: &Catalog) -> anyho
     // The Lease is up to ten seconds fresher than the table. A user who may not list Leases gets the table's answer.
     let karpenter = api.running_karpenter().await.ok().flatten().filter(|karpenter| !karpenter.is_presumed);
     overview.observing = overview.observing.or(karpenter.map(|karpenter| karpenter.to_string()));
+    drop(progress);
     let status = Status {
         overview,
         pools: snapshot.pools().iter().map(|pool| pool_status(pool, &snapshot)).collect(),

@@ -1,20 +1,20 @@
-//! Tenon's DynamoDB table.
+//! Tenon's DynamoDB table: the one that the user names, or else the one that belongs to the cluster.
 
-use std::time::Duration;
+use anyhow::anyhow;
 
-use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_smithy_http_client::tls::Provider;
-use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
-
+use super::api::{Api, ClusterArgs};
+use super::discovery::Identity;
+use super::signed::Account;
 use crate::error::BadInput;
+
+const REMEDY: &str = "Give --table and --region. The Terraform module's output table_name has the name.";
 
 #[derive(clap::Args)]
 pub struct TableArgs {
-    /// Tenon's DynamoDB table
+    /// Tenon's DynamoDB table [default: the one that belongs to the cluster]
     #[arg(long, env = "TENON_TABLE", value_name = "NAME")]
     table: Option<String>,
-    /// The region of the table and the cluster [default: that of your AWS settings]
+    /// The region of the table and the cluster [default: that of your AWS settings, or the cluster's]
     #[arg(long)]
     region: Option<String>,
 }
@@ -26,36 +26,80 @@ pub struct Table {
 }
 
 impl TableArgs {
+    pub fn name(&self) -> Option<&str> {
+        self.table.as_deref().filter(|name| !name.is_empty())
+    }
+
     pub fn region(&self) -> Option<&str> {
         self.region.as_deref()
     }
 
-    pub async fn open(&self) -> Result<Table, BadInput> {
-        let name = self.table.as_deref().filter(|name| !name.is_empty());
-        let name = name.ok_or_else(|| BadInput::at("--table", "is required, unless TENON_TABLE is set"))?;
-        Table::open(name, self.region.as_deref()).await
+    /// With no table named, this takes the kubeconfig's current context. A command that has `--context` calls
+    /// [`Self::open_for`].
+    pub async fn open(&self) -> anyhow::Result<Table> {
+        if let Some(name) = self.name() {
+            return Table::open(name, self.region()).await;
+        }
+        let api = ClusterArgs::default().connect().await.map_err(|error| not_found("the current context", &error))?;
+        Table::find(&api, self.region()).await
+    }
+
+    pub async fn open_for(&self, api: &Api) -> anyhow::Result<Table> {
+        let Some(name) = self.name() else { return Table::find(api, self.region()).await };
+        let account = match Account::open_if_located(self.region()).await? {
+            Some(account) => account,
+            None => Account::open(Identity::of(api).await.region().as_deref()).await?,
+        };
+        Table::in_account(&account, name).await
+    }
+
+    /// Like [`Self::open_for`], but a table that is named must be proved to belong to the cluster too.
+    pub async fn open_proved_for(&self, api: &Api) -> anyhow::Result<Table> {
+        let Some(name) = self.name() else { return Table::find(api, self.region()).await };
+        let identity = Identity::of(api).await;
+        let account = account_of(&identity, self.region()).await?;
+        let doubt = match identity.tables(&account).await {
+            Ok(tables) if tables.contains(name) => return Table::in_account(&account, name).await,
+            Ok(tables) => anyhow!("its table is {}", Vec::from_iter(tables).join(" or ")),
+            Err(error) => error,
+        };
+        let remedy = "Name only one of them: leave out --context and --kubeconfig, or else --table and TENON_TABLE.";
+        Err(BadInput(format!("the table {name} may not belong to {}: {doubt:#}\n{remedy}", api.name)).into())
     }
 }
 
 impl Table {
-    pub async fn open(name: &str, region: Option<&str>) -> Result<Self, BadInput> {
-        let (config, region) = aws_config_in(region).await?;
-        let store = tenon_dynamodb::Table::new(aws_sdk_dynamodb::Client::new(&config), name);
-        Ok(Self { store, name: name.to_owned(), region })
+    pub async fn open(name: &str, region: Option<&str>) -> anyhow::Result<Self> {
+        Self::in_account(&Account::open(region).await?, name).await
+    }
+
+    /// Refuses to choose between two installations that serve the same cluster.
+    pub async fn find(api: &Api, region: Option<&str>) -> anyhow::Result<Self> {
+        let identity = Identity::of(api).await;
+        let account = account_of(&identity, region).await?;
+        let tables = Vec::from_iter(identity.tables(&account).await.map_err(|error| not_found(&api.name, &error))?);
+        match &tables[..] {
+            [name] => Self::in_account(&account, name).await,
+            _ => Err(not_found(&api.name, &anyhow!("several installations serve it: {}", tables.join(", "))).into()),
+        }
+    }
+
+    /// Signs in now, since the SDK would count a password prompt against the first call's time.
+    async fn in_account(account: &Account, name: &str) -> anyhow::Result<Self> {
+        account.credentials().await?;
+        Ok(Self { store: account.table(name), name: name.to_owned(), region: account.region.clone() })
     }
 }
 
-/// Also returns the region. Calls may take longer than the functions' do: no lease bounds them, and the user may be
-/// far away.
-pub async fn aws_config_in(region: Option<&str>) -> Result<(SdkConfig, String), BadInput> {
-    let client = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring));
-    let mut loader = aws_config::defaults(BehaviorVersion::latest())
-        .http_client(client.build_https())
-        .timeout_config(TimeoutConfig::builder().operation_timeout(Duration::from_secs(30)).build());
-    if let Some(region) = region {
-        loader = loader.region(Region::new(region.to_owned()));
-    }
-    let config = loader.load().await;
-    let region = config.region().ok_or_else(|| BadInput::at("--region", "is required, unless AWS_REGION is set"))?;
-    Ok((config.clone(), region.to_string()))
+/// A profile's region is only a default, so the cluster's own comes before it.
+async fn account_of(identity: &Identity<'_>, region: Option<&str>) -> anyhow::Result<Account> {
+    let exported = || std::env::var("AWS_REGION").ok().filter(|region| !region.is_empty());
+    let region = region.map(str::to_owned).or_else(exported).or_else(|| identity.region());
+    let account = Account::open(region.as_deref()).await?;
+    account.credentials().await?;
+    Ok(account)
+}
+
+fn not_found(cluster: &str, cause: &anyhow::Error) -> BadInput {
+    BadInput(format!("cannot tell which table belongs to {cluster}: {cause:#}\n{REMEDY}"))
 }

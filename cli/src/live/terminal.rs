@@ -1,10 +1,10 @@
-//! Prints progress, and asks the user to confirm a change.
+//! Prints a line of the outcome, and asks the user to confirm a change.
 
 use std::io::{self, Write};
 
 use anyhow::ensure;
 
-use crate::output;
+use crate::{output, progress};
 
 #[derive(clap::Args)]
 pub struct Consent {
@@ -27,5 +27,6 @@ impl Consent {
 }
 
 pub fn say(line: impl std::fmt::Display) -> io::Result<()> {
-    output::to_stdout(|out| writeln!(out, "{}", output::printable(&line.to_string())))
+    let line = output::printable(&line.to_string());
+    progress::above(|| output::to_stdout(|out| writeln!(out, "{line}")))
 }

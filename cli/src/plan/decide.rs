@@ -5,10 +5,12 @@ use std::sync::Arc;
 use tenon_api::k8s::Pod;
 use tenon_planner::{Decision, Options, Snapshot, SnapshotNode};
 
+use crate::progress::Progress;
 use crate::report::{Builder, Report};
 use crate::sources::Loaded;
 
 pub fn decide(Loaded { mut snapshot, options, catalog, .. }: Loaded) -> anyhow::Result<Report> {
+    let _progress = Progress::spinner("Planning");
     let mut builder = Builder::new(&snapshot, catalog.estimated).with_commitments(&snapshot, &options);
     let decision = add_launches(&mut snapshot, &options, &mut builder)?;
     for (node, notice) in &decision.asleep {
@@ -20,6 +22,7 @@ pub fn decide(Loaded { mut snapshot, options, catalog, .. }: Loaded) -> anyhow::
 
 /// Replaces every node that a pool's could stand in for.
 pub fn repack(Loaded { mut snapshot, options, catalog, foreign_nodes, .. }: Loaded) -> anyhow::Result<Report> {
+    let _progress = Progress::spinner("Planning");
     let mut builder = Builder::new(&snapshot, catalog.estimated).with_commitments(&snapshot, &options);
     let is_worker = |node: &&SnapshotNode| {
         !foreign_nodes.contains(&node.name)

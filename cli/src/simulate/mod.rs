@@ -25,7 +25,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{SignedDuration, Timestamp};
 use tenon_engine::Settings;
 use tenon_planner::Snapshot;
@@ -40,6 +39,7 @@ use crate::cluster::{self, Objects, warnings};
 use crate::error::BadInput;
 use crate::input::{Files, text as file};
 use crate::output::{self, PageFormat};
+use crate::progress::Progress;
 use crate::sources::{Loaded, Sources};
 use crate::{limits, plan};
 
@@ -141,14 +141,14 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 /// Each on a thread of its own. Only the first is written to the journal.
 fn play_all(variants: &[Variant], journal: &Journal) -> anyhow::Result<Vec<Outcome>> {
     let seconds = variants.iter().map(|variant| variant.story.length.as_secs().unsigned_abs()).sum();
-    let bar = &ProgressBar::new(seconds).with_style(ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left")?);
+    let bar = &Progress::bar("Simulating", seconds);
     let outcomes = std::thread::scope(|scope| {
         let journals = [journal.clone()].into_iter().chain(std::iter::repeat_with(|| Journal::new(Detail::Errors)));
         let threads: Vec<_> = variants
             .iter()
             .zip(journals)
             .map(|(variant, journal)| {
-                scope.spawn(move || play(&variant.story, journal, |step| bar.inc(step.as_secs().unsigned_abs())))
+                scope.spawn(move || play(&variant.story, journal, |step| bar.advance(step.as_secs().unsigned_abs())))
             })
             .collect();
         threads
@@ -156,7 +156,6 @@ fn play_all(variants: &[Variant], journal: &Journal) -> anyhow::Result<Vec<Outco
             .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect::<Result<_, _>>()
     });
-    bar.finish_and_clear();
     outcomes.context("the simulation found a bug in Tenon")
 }
 

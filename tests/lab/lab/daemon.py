@@ -120,7 +120,8 @@ class Daemon:
         if functions := control.functions:
             routes.append(web.route("*", "/_lab/sandboxes/{sandbox}/{rest:.*}", functions.runtime_api))
             invokers = {name: partial(functions.invoke, name) for name in account.FUNCTIONS}
-        front = Front(control.cloud, plane.address, invokers, Journal(self._home.aws_calls))
+        configurations = functions.configurations if functions else list
+        front = Front(control.cloud, plane.address, invokers, configurations, Journal(self._home.aws_calls))
         await self._front.serve([*routes, web.route("*", "/{path:.*}", front.handle)])
 
     def _export(self, exports: dict[str, str], links: list[Path]) -> None:

@@ -25,6 +25,7 @@ use super::checks::Checks;
 use super::signed::Account;
 use crate::error::BadInput;
 use crate::input::Files;
+use crate::progress::Progress;
 
 /// EKS's limit.
 const LONGEST_CLUSTER_NAME: usize = 100;
@@ -94,11 +95,9 @@ pub async fn run(
     let given = Manifests::given(&args.files, access).await?;
     let account = Account::open(region).await?;
     if let Err(error) = account.credentials().await {
-        let remedy = "Sign in. For an SSO profile, run `eval \"$(aws configure export-credentials --format env)\"`.";
-        // The SDK gives a line to each place where it has looked.
-        let cause = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
-        return checks.report(false, format_args!("AWS: not checked: {cause}"), remedy);
+        return checks.report(false, format_args!("AWS: not checked: {}", error.cause), &error.remedy);
     }
+    let _progress = Progress::spinner("Checking the account");
     let cluster = calls::cluster(&account, cluster_name).await;
     let manifests = match given {
         Some(manifests) => manifests,

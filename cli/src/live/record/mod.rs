@@ -22,6 +22,7 @@ use self::prometheus::{Matcher, Prometheus, Range};
 use self::recording::{CLUSTER_FILE, Recording, TIMELINE_FILE};
 use super::api::ClusterArgs;
 use crate::error::BadInput;
+use crate::progress::Progress;
 use crate::{limits, output};
 
 pub const EXAMPLES: &str = "\
@@ -104,8 +105,10 @@ impl Args {
         } else {
             let hint = |error| anyhow::anyhow!("{error:#}; with --no-cluster, Prometheus alone is asked");
             let api = self.cluster.connect().await.map_err(hint)?;
+            let _progress = Progress::spinner("Reading the cluster");
             Some(manifests::Today::read(&api).await.map_err(hint)?)
         };
+        let _progress = Progress::spinner("Reading Prometheus");
         past::record(prometheus, today).await
     }
 }

@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use http::{Method, Uri};
-use indicatif::ProgressBar;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use tenon_api::Labels;
@@ -46,7 +45,6 @@ pub struct Prometheus {
     api: Api,
     matchers: String,
     pub range: Range,
-    spinner: ProgressBar,
 }
 
 #[derive(Deserialize)]
@@ -82,8 +80,7 @@ impl Prometheus {
         let uri = url.parse().ok().filter(is_usable).ok_or_else(|| BadInput::at("--prometheus", problem))?;
         let token = std::env::var("TENON_PROMETHEUS_TOKEN").ok().filter(|token| !token.is_empty());
         let matchers = matchers.iter().map(|Matcher(text)| &**text).collect::<Vec<_>>().join(",");
-        let spinner = ProgressBar::new_spinner().with_message("Reading Prometheus");
-        Ok(Self { api: Api::at("Prometheus", uri, token)?, matchers, range, spinner })
+        Ok(Self { api: Api::at("Prometheus", uri, token)?, matchers, range })
     }
 
     /// The metric with the user's labels.
@@ -96,7 +93,6 @@ impl Prometheus {
     }
 
     async fn ask(&self, endpoint: &str, query: &str, times: String) -> anyhow::Result<Vec<Series>> {
-        self.spinner.tick();
         let path = format!("/api/v1/{endpoint}?{times}&query={}", utf8_percent_encode(query, NON_ALPHANUMERIC));
         let text = self.api.call(Method::GET, &path, None).await?;
         let answer: Answer = serde_json::from_str(&text).context("the answer is not that of Prometheus' API")?;

@@ -16,6 +16,7 @@ use super::manifests::{self, Controller, WorkloadId, key_of, template_of};
 use super::recording::{NodeKind, Recording, Run, change};
 use crate::live::api::Api;
 use crate::output;
+use crate::progress::Progress;
 
 const SAVE_EVERY: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(5);
@@ -64,12 +65,14 @@ struct Watcher {
 
 pub async fn record(api: &Api, length: i64, directory: &Path) -> anyhow::Result<Recording> {
     let start = Timestamp::from_second(Timestamp::now().as_second())?;
+    let progress = Progress::spinner("Reading the cluster");
     let recording = Recording { start, settings: manifests::settings(api).await?, ..Recording::default() };
     let watcher = RefCell::new(Watcher { recording, ..Watcher::default() });
     let mut versions = Vec::new();
     for source in SOURCES {
         versions.push((source, list(api, source, &watcher).await?));
     }
+    drop(progress);
     watcher.borrow_mut().has_started = true;
     let following = join_all(versions.into_iter().map(|(source, version)| follow(api, source, version, &watcher)));
     tokio::select! {
@@ -107,9 +110,14 @@ async fn end_early(api: &Api, length: i64, watcher: &RefCell<Watcher>) {
 
 async fn save_until(length: i64, directory: &Path, watcher: &RefCell<Watcher>) -> anyhow::Result<()> {
     output::to_stderr("note", "recording; Ctrl-C ends it early and keeps what there is");
+    let progress = Progress::bar("Recording", length.unsigned_abs());
     loop {
         let left = length - watcher.borrow().second();
-        tokio::time::sleep(Duration::from_secs(left.max(0).unsigned_abs()).min(SAVE_EVERY)).await;
+        let start = tokio::time::Instant::now();
+        for second in 1..=left.max(0).unsigned_abs().min(SAVE_EVERY.as_secs()) {
+            tokio::time::sleep_until(start + Duration::from_secs(second)).await;
+            progress.advance(1);
+        }
         let mut watcher = watcher.borrow_mut();
         watcher.recording.length = watcher.second().min(length);
         if watcher.recording.length == length {

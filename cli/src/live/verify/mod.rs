@@ -27,6 +27,7 @@ use super::api::ClusterArgs;
 use super::signed::Account;
 use super::terminal::Consent;
 use crate::output::{self, Format, counted};
+use crate::progress::Progress;
 
 /// A canary's launch templates are deleted once they are an hour old.
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
@@ -76,11 +77,14 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
     // Errors go into the report from here on, and a context's name often holds an account or a person.
     "the cluster".clone_into(&mut api.name);
     let mut trial = Trial::new(api, tick, Report::new(args.output), &args.pod);
+    let progress = Progress::spinner("Checking what tick can reach");
     let prepared = trial.prepare(&classes, !args.no_spot).await;
+    drop(progress);
     if trial.report.take_outcome(prepared)? == Some(true) {
         let lifetime = Duration::from_secs(args.timeout.0.as_secs() + args.replay_after.0.as_secs() + CLOSING_SECONDS);
         output::to_stderr("verify", describe_cost(trial.canaries(), lifetime));
         args.consent.ask()?;
+        let _progress = Progress::spinner("Verifying");
         let outcome = tokio::select! {
             biased;
             _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),

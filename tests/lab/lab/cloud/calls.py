@@ -48,6 +48,8 @@ class Call:
             kind = request.headers.get("X-Amz-Invocation-Type", "RequestResponse")
             self.service, self.action = "lambda", "Invoke"
             self.parameters = {"FunctionName": function[1], "InvocationType": kind}
+        elif request.method == "GET" and request.path.rstrip("/") == "/2015-03-31/functions":
+            self.action, self.parameters = "ListFunctions", dict(request.query)
         elif self.service == "eks" and request.method == "GET" and (cluster := _CLUSTER.fullmatch(request.path)):
             self.action, self.parameters = "DescribeCluster", {"name": cluster[1]}
         elif self.service == "arc-zonal-shift" and (resource := _MANAGED_RESOURCE.fullmatch(request.path)):

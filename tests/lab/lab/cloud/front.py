@@ -3,6 +3,7 @@
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
+import orjson
 from aiohttp import web
 from yarl import URL
 
@@ -31,10 +32,11 @@ class Front:
         cloud: Cloud,
         cluster: published.ClusterAddress,
         functions: Mapping[str, Invoke],
+        configurations: Callable[[], list[Json]],
         journal: Journal,
     ) -> None:
         self._cloud, self._cluster, self._functions, self._journal = cloud, cluster, functions, journal
-        self._partitions = Partitions()
+        self._configurations, self._partitions = configurations, Partitions()
 
     async def handle(self, request: web.Request) -> web.Response:
         call, body, faults = Call.of(request), await request.read(), self._cloud.faults
@@ -68,6 +70,9 @@ class Front:
         if call.action == "TransactWriteItems" and (refusal := self._partitions.throttle(call.parameters)) is not None:
             return refusal
         response = await self._pass_on(request, body)
+        if call.action == "ListFunctions" and response.status == 200 and "Marker" not in call.parameters:
+            listed = orjson.loads(response.text or "")  # moto has only the functions that were created through its API
+            return call.succeed(listed | {"Functions": [*self._configurations(), *listed["Functions"]]})
         if call.service == "iam" and "InstanceProfile" in call.action and not call.action.startswith(("Get", "List")):
             await self._cloud.learn_profiles()
         if call.action in ("SendMessage", "SendMessageBatch", "PutEvents"):

@@ -15,7 +15,7 @@ from aiohttp import web
 
 from lab import ports
 from lab.cloud import account
-from lab.common import Journal, log, spawn
+from lab.common import Journal, Json, log, spawn
 from lab.functions.sandbox import Invocation, Outcome, Sandbox
 from lab.processes import Processes
 from lab.tools import CARGO_LAMBDA
@@ -84,6 +84,10 @@ class Functions:
         for sandbox in self._sandboxes.values():
             sandbox.signal(signal.SIGKILL)
         self._sandboxes.clear()
+
+    def configurations(self) -> list[Json]:
+        """As Lambda lists them."""
+        return [{"FunctionName": name, "Environment": {"Variables": _TENON | self._variables}} for name in TIMEOUTS]
 
     def busy(self, function: str) -> list[Sandbox]:
         own = (each for name, each in self._sandboxes.items() if name.startswith(f"{function}-"))
