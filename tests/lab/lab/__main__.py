@@ -3,8 +3,9 @@
 import argparse
 import signal
 import sys
+from pathlib import Path
 
-from lab import infra_tools, lifecycle, options, suite, tools
+from lab import infra_tools, lifecycle, options, samples, suite, tools
 from lab.bench import command as bench
 from lab.client import Lab
 from lab.common import LabError
@@ -31,6 +32,11 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("down", help="stop every lab of this checkout").set_defaults(command=_down)
     commands.add_parser("demo", help="show Tenon at work on a lab of its own").set_defaults(command=_demo)
 
+    send = commands.add_parser("send", help="give a sample of events/ to its function, about a running instance")
+    send.set_defaults(command=_send)
+    send.add_argument("sample", type=Path, metavar="FILE")
+    send.add_argument("target", nargs="?", metavar="NODE", help="a Node, NodeClaim or instance (default: the oldest)")
+
     test = commands.add_parser("test", help="run the tests; what follows -- goes to pytest")
     test.set_defaults(command=_test)
     test.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(suite.PARTS)} (default: all)")
@@ -56,6 +62,12 @@ def _down(_: argparse.Namespace) -> None:
 def _demo(_: argparse.Namespace) -> None:
     with lifecycle.running(DEMO_HOME, Settings(binaries=str(tools.binaries()))):
         Demo(Lab(DEMO_HOME)).play()
+
+
+def _send(arguments: argparse.Namespace) -> None:
+    if not lifecycle.is_up(HOME):
+        raise LabError("no lab is up; `cargo lab up` starts one")
+    samples.send(Lab(HOME), arguments.sample, arguments.target)
 
 
 def _test(arguments: argparse.Namespace) -> None:
