@@ -4,7 +4,7 @@ output "node_role_name" {
 }
 
 output "table_name" {
-  description = "The table, which the `tenon` command takes as TENON_TABLE."
+  description = "The table, which the `tenon` command takes as --table if it cannot find it from the cluster."
   value       = aws_dynamodb_table.record.name
 }
 

@@ -23,7 +23,11 @@ class Page:
         return [str(span.attrs[name]) for span in spans for name in ("href", "src") if name in span.attrs]
 
     def code(self, language: str) -> list[str]:
-        return [block.content for block in self._blocks if block.type == "fence" and block.info == language]
+        return [content for named, content in self.code_blocks() if named == language]
+
+    def code_blocks(self) -> list[tuple[str, str]]:
+        """The language and the text of each, in order."""
+        return [(block.info, block.content) for block in self._blocks if block.type in ("fence", "code_block")]
 
     def _section(self, anchor: str) -> list[Token]:
         heading, blocks = None, []

@@ -6,11 +6,13 @@ import pty
 import re
 import subprocess
 import termios
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from e2e.tenon import Tenon
+from e2e.test_verify import assert_only_the_untagged_template_is_refused
 from lab import tools
 from lab.client import wait_for
 from lab.layout import ROOT
@@ -70,7 +72,7 @@ def test_work_on_files(command: str, labels: list[str], tmp_path: Path) -> None:
 
 
 @pytest.mark.slow
-def test_work_on_a_cluster(tenon: Tenon, tmp_path: Path) -> None:
+def test_work_on_a_cluster(tenon: Tenon, tmp_path: Path, iam_refusals: Callable[[], list[str]]) -> None:
     tenon.provision(1)
     for command, labels in {
         "status": ["Identifying the cluster", "Finding Tenon's table", "Reading the cluster: ", "Planning"],
@@ -85,4 +87,5 @@ def test_work_on_a_cluster(tenon: Tenon, tmp_path: Path) -> None:
     assert_shows(
         ["Checking what tick", "Verifying"], "verify --function tick --no-spot --timeout 1s -y", tenon.variables
     )
+    assert_only_the_untagged_template_is_refused(iam_refusals())
     assert_shows(["Waiting for the nodes to end", "Releasing"], "uninstall --yes", tenon.variables)

@@ -10,7 +10,7 @@ from lab.layout import ROOT
 
 @pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows(tmp_path: Path) -> None:
-    page = steps((ROOT / "docs/tutorial.md").read_text())
+    page = steps(ROOT / "docs/tutorial.md")
     assert (page[0].command, page[-1].command) == ("cargo lab up", "cargo lab down")
     with readers_shell(tmp_path) as run:
         for step in page:
@@ -30,9 +30,10 @@ def test_only_names_and_times_may_differ() -> None:
     assert not agree([*shown, "..."], [])
 
 
-def test_no_block_of_a_page_is_passed_over() -> None:
-    page = "```sh\na\nb\n```\ntext\n```console\n$ c\n$ d\nout\n```\n"
+def test_no_block_of_a_page_is_passed_over(tmp_path: Path) -> None:
+    (page := tmp_path / "page.md").write_text("```sh\na\nb\n```\ntext\n```console\n$ c\n$ d\nout\n```\n")
     assert steps(page) == [Step("a", None), Step("b", None), Step("c", []), Step("d", ["out"])]
-    for block in ("```bash\na\n```", "```\na\n```", "```console\na\n```"):
+    for block in ("```bash\na\n```", "```\na\n```", "```console\na\n```", "    a"):
+        page.write_text(block)
         with pytest.raises(ValueError, match="would not be run"):
-            steps(block)
+            steps(page)

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from docs.markdown import Page
 from lab import lifecycle, tools
 from lab.layout import HOME, ROOT, Home
 from lab.processes import own_environment
 
-_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 # What differs from run to run, and what stands for it.
 _CHANCE = {
     r"\bhello-\w{8,10}-\w{5}\b": "POD",
@@ -31,10 +31,10 @@ class Step:
     output: list[str] | None  # None if the page does not show it
 
 
-def steps(page: str) -> list[Step]:
+def steps(page: Path) -> list[Step]:
     """Each line of an `sh` block is a command. A `console` block has commands after `$`, each with its output."""
     found: list[Step] = []
-    for language, block in _BLOCK.findall(page):
+    for language, block in Page(page).code_blocks():
         if language == "sh":
             found += [Step(line, None) for line in block.splitlines()]
         elif language == "console" and block.startswith("$ "):

@@ -71,7 +71,7 @@ impl NotSignedIn {
             )
         } else if matches!(error, CredentialsError::CredentialsNotLoaded(_)) {
             (
-                format!("no AWS credentials were found: {text}"),
+                format!("no AWS credentials were found in the variables, the profile {profile} or this machine's role"),
                 "Set AWS_PROFILE to one of your profiles, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.".into(),
             )
         } else {
