@@ -78,19 +78,20 @@ def test_an_empty_eks_cluster_is_told_by_its_endpoint_and_not_by_a_name(tenon: T
 
     # To the command line, this is an account with another cluster of the same name.
     tenon.control("amend", resource="lab", fields={"endpoint": "https://127.0.0.1:1"})
-    for command in ("resume --context lab", "uninstall --yes", "status"):
+    for command in ("resume --context lab", "uninstall --yes", "status", "history", "history --context lab"):
         assert_refused(run(tenon, command), "its EKS cluster lab has another endpoint", "Give --table and --region")
     assert "FAIL  Table: not checked: cannot tell which table" in run(tenon, "doctor").stdout
     assert directive(tenon) == "Pause"
 
 
+@pytest.mark.slow
 def test_talos_is_told_by_its_nodes_which_give_the_region_too(tenon: Tenon, install: Install, tmp_path: Path) -> None:
     tenon.control("knobs", provider_id_delay=None)
     tenon.start(every=None, kubeconfig_parameter=KUBECONFIG_PARAMETER)
     assert_refused(run(tenon, "status"), "without EKS, and the cluster has no node", "Give --table")
 
     talos = node_class(amiFamily="Custom", amiSelectorTerms=[{"id": TALOS_AMI_ID}])
-    tenon.provision(1, talos, pool(), kubeconfig_parameter=KUBECONFIG_PARAMETER)
+    (instance,) = tenon.provision(1, talos, pool(), kubeconfig_parameter=KUBECONFIG_PARAMETER)
     # So it looks from a cluster that was restored from a backup: the same instance, under another Node.
     (entry,) = (item for item in tenon.table() if item["pk"]["S"] == "instance")
     body = json.dumps(json.loads(entry["body"]["S"]) | {"nodeUid": "another"})
@@ -104,6 +105,12 @@ def test_talos_is_told_by_its_nodes_which_give_the_region_too(tenon: Tenon, inst
     ):
         done = run(tenon, command, "", AWS_CONFIG_FILE=config, **NO_REGION)
         assert "1 node, $" in done.stdout, done.stderr
+
+    tenon.kubernetes.send("DELETE", "nodes", instance["node"])
+    tenon.await_gone(instance)
+    tenon.settle(1)
+    assert instance["id"] in run(tenon, "history").stdout
+    assert instance["id"] in run(tenon, f"explain node {instance['node']} --cluster", "", **NO_REGION).stdout
 
     wait_for("a pass to be recorded", lambda: run(tenon, "status").stdout.startswith("Running"))
     assert "Uninstalled" in run(tenon, "uninstall --yes").stdout

@@ -62,9 +62,10 @@ def assert_shows_only_on_a_terminal(labels: list[str], command: str, variables: 
         (f"plan {EXAMPLES}", ["Reading files", "Working out pods and nodes", "Planning"]),
         (f"plan {EXAMPLES} /dev/null --repack", ["warning: /dev/null: is empty\r\n", "Planning"]),
         (f"explain pod web-0 {EXAMPLES}", ["Looking for a place"]),
+        (f"cost {EXAMPLES}", ["Sharing the cost"]),
         ("simulate -f examples/day/cluster.yaml --timeline {timeline}", ["Simulating"]),
     ],
-    ids=["plan", "with a warning", "explain", "simulate"],
+    ids=["plan", "with a warning", "explain", "cost", "simulate"],
 )
 def test_work_on_files(command: str, labels: list[str], tmp_path: Path) -> None:
     (timeline := tmp_path / "timeline.csv").write_text("seconds,action,workload,value\n60,end,,\n")
@@ -76,6 +77,7 @@ def test_work_on_a_cluster(tenon: Tenon, tmp_path: Path, iam_refusals: Callable[
     tenon.provision(1)
     for command, labels in {
         "status": ["Identifying the cluster", "Finding Tenon's table", "Reading the cluster: ", "Planning"],
+        "history": ["Reading the history"],
         "doctor": ["Checking the installation"],
         "doctor --preflight lab": ["Checking the account"],
         "commitments": ["Reading the account's commitments"],

@@ -19,6 +19,7 @@ _CHANCE = {
     r"\bgeneral-\w{7}\b": "CLAIM",
     r"\bip(-\d+){4}\b": "NODE",
     r"\bi-[0-9a-f]{17}\b": "INSTANCE",
+    r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S+": "TIME",
     r"\b(\d+[ms])+\b": "AGE",
     r" +": " ",
 }
@@ -45,17 +46,19 @@ def steps(page: Path) -> list[Step]:
     return found
 
 
-def _without_chance(line: str) -> str:
+def _without_chance(lines: list[str]) -> list[str]:
     for pattern, name in _CHANCE.items():
-        line = re.sub(pattern, name, line)
-    return line.strip()
+        lines = [re.sub(pattern, name, line).strip() for line in lines]
+    # Two functions act on a warning at once, so lines with a time can come in another order.
+    timed = iter(sorted(line for line in lines if line.startswith("TIME")))
+    return [next(timed) if line.startswith("TIME") else line for line in lines]
 
 
 def agree(shown: list[str], printed: list[str]) -> bool:
     """A last line of `...` stands for the rest of the output."""
     if shown[-1:] == ["..."]:
         shown, printed = shown[:-1], printed[: len(shown) - 1]
-    return list(map(_without_chance, shown)) == list(map(_without_chance, printed))
+    return _without_chance(shown) == _without_chance(printed)
 
 
 def _second_checkout(directory: Path, home: Home) -> Path:

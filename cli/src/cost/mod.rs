@@ -33,6 +33,7 @@ use crate::cluster::controllers::Controllers;
 use crate::cluster::warnings;
 use crate::output;
 use crate::plan::SOME_PODS_UNSCHEDULABLE;
+use crate::progress::Progress;
 use crate::sources::Sources;
 
 pub const EXAMPLES: &str = "\
@@ -80,6 +81,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let grouping = Grouping::new(&args.by, &controllers, objects.all("Namespace")?);
     drop(objects);
 
+    let progress = Progress::spinner("Sharing the cost and looking for savings");
     let is_planned = args.with_pending || loaded.snapshot.nodes().next().is_none();
     let plan = is_planned.then(|| paper::launch_as_planned(&mut loaded)).transpose()?;
     let prices = prices::of(&loaded);
@@ -92,6 +94,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let savings =
         (args.obstacles > 0).then(|| obstacles::find(loaded.snapshot, loaded.options, &controllers, args.obstacles));
     notes.extend(savings.iter().flat_map(notes::of_savings));
+    drop(progress);
     let report = CostReport {
         by: args.by.to_string(),
         rows,

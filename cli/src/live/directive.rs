@@ -51,13 +51,9 @@ pub struct UninstallArgs {
 
 impl Target {
     async fn open(&self, verb: &str) -> anyhow::Result<Table> {
-        if self.cluster.are_given() {
-            // A TENON_TABLE that is left over in the shell must not send the directive to another cluster.
-            return self.table.open_proved_for(&self.cluster.connect().await?).await;
-        }
-        let table = self.table.open().await?;
+        let table = self.table.open_chosen_by(&self.cluster).await?;
         // The user has named nothing, and the current context may not be the one that they have in mind.
-        if self.table.name().is_none() {
+        if self.table.name().is_none() && !self.cluster.are_given() {
             let Table { name, region, .. } = &table;
             let context = self.cluster.context()?;
             say(format_args!("This {verb} Tenon in your current context, {context}: the table {name} in {region}."))?;

@@ -107,8 +107,10 @@ impl Live {
 
     /// What the table's history says of a node that the cluster does not have.
     pub fn past_node(&self, name: &str, region: Option<&str>) -> anyhow::Result<Option<Vec<String>>> {
-        let Some(table) = self.table.as_ref().filter(|name| self.cluster && !name.is_empty()) else { return Ok(None) };
-        block_on(async { super::history::explain_node(&Table::open(table, region).await?, name).await })
+        block_on(async {
+            let Some(table) = self.open_table(region).await? else { return Ok(None) };
+            super::history::explain_node(&table, name).await
+        })
     }
 
     pub fn catalog(&self, region: Option<&str>) -> anyhow::Result<Option<Catalog>> {

@@ -34,8 +34,8 @@ impl TableArgs {
         self.region.as_deref()
     }
 
-    /// With no table named, this takes the kubeconfig's current context. A command that has `--context` calls
-    /// [`Self::open_for`].
+    /// With no table named, this takes the kubeconfig's current context. A command that has `--context` must call
+    /// [`Self::open_for`] or [`Self::open_chosen_by`].
     pub async fn open(&self) -> anyhow::Result<Table> {
         if let Some(name) = self.name() {
             return Table::open(name, self.region()).await;
@@ -53,8 +53,13 @@ impl TableArgs {
         Table::in_account(&account, name).await
     }
 
-    /// Like [`Self::open_for`], but a table that is named must be proved to belong to the cluster too.
-    pub async fn open_proved_for(&self, api: &Api) -> anyhow::Result<Table> {
+    /// For a command that needs the cluster only to choose the table. If the user names both, the table must be proved
+    /// to be that cluster's, since TENON_TABLE may be left over from other work.
+    pub async fn open_chosen_by(&self, cluster: &ClusterArgs) -> anyhow::Result<Table> {
+        if !cluster.are_given() {
+            return self.open().await;
+        }
+        let api = &cluster.connect().await?;
         let Some(name) = self.name() else { return Table::find(api, self.region()).await };
         let identity = Identity::of(api).await;
         let account = account_of(&identity, self.region()).await?;

@@ -8,9 +8,11 @@ use jiff::tz::TimeZone;
 use tenon_engine::history::{History, PastNode, read_node, read_since};
 
 use self::since::Since;
+use super::api::ClusterArgs;
 use super::table::{Table, TableArgs};
 use crate::error::BadInput;
 use crate::output::{self, Format, printable};
+use crate::progress::Progress;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -29,6 +31,8 @@ pub struct Args {
     #[arg(long, value_name = "[NAMESPACE/]NAME")]
     workload: Option<String>,
     #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
     table: TableArgs,
     /// How to print it
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
@@ -38,8 +42,10 @@ pub struct Args {
 pub async fn run(args: &Args) -> anyhow::Result<()> {
     let (now, zone) = (Timestamp::now(), TimeZone::system());
     let since = args.since.resolve(now, &zone).map_err(|problem| BadInput::at("--since", problem))?;
-    let table = args.table.open().await?;
+    let table = args.table.open_chosen_by(&args.cluster).await?;
+    let progress = Progress::spinner("Reading the history");
     let mut history = read_since(&table.store, since, now).await?;
+    drop(progress);
     warn_of_gaps(&history);
     let count = history.nodes.len();
     history.nodes.retain_mut(|node| args.narrow(node));
@@ -57,6 +63,7 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
 
 /// Nothing if the history has no such node.
 pub async fn explain_node(table: &Table, name: &str) -> anyhow::Result<Option<Vec<String>>> {
+    let _progress = Progress::spinner("Reading the history");
     let history = read_node(&table.store, name, Timestamp::now()).await?;
     warn_of_gaps(&history);
     Ok(history.nodes.first().map(|node| text::describe(node, &TimeZone::system())))
