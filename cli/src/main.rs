@@ -11,7 +11,6 @@
 //! | `cluster` | Turns Kubernetes objects into the planner's snapshot |
 //! | `convert`, `crds` | `tenon convert` and `tenon crds` |
 //! | `input` | Turns files into Kubernetes objects |
-//! | `replicas` | Finds services that are concentrated on one node or in one zone |
 //! | `output`, `error`, `limits` | Printing, the error for bad input, and the limits on input |
 
 mod cluster;
@@ -26,7 +25,6 @@ mod limits;
 mod live;
 mod output;
 mod plan;
-mod replicas;
 mod report;
 mod simulate;
 mod sources;

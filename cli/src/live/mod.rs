@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `status`, `history`, `doctor`, `verify`, `record`, `release`, `commitments` | The commands of those names |
+//! | `status`, `history`, `metrics`, `doctor`, `verify`, `record`, `release`, `commitments` | The commands of those names |
 //! | `directive` | `pause`, `resume` and `uninstall` |
 //! | `preflight` | `doctor --preflight` |
 //! | `source` | Reads a cluster's objects for `--cluster` and for `status` |
@@ -20,6 +20,7 @@ mod directive;
 mod doctor;
 mod ec2_lists;
 mod history;
+mod metrics;
 mod preflight;
 mod record;
 mod refusal;
@@ -55,6 +56,9 @@ pub enum Command {
     /// List the nodes that came and went: why, what they ran and cost, and which pods they evicted
     #[command(after_help = history::EXAMPLES)]
     History(history::Args),
+    /// Print the Prometheus metrics, or serve them for a scrape
+    #[command(after_help = metrics::EXAMPLES)]
+    Metrics(metrics::Args),
     /// Check an installation, or with --preflight the account before one, and say how to mend what is wrong
     #[command(
         after_help = "Examples:\n  tenon doctor --context prod --table tenon-prod\n  tenon doctor --preflight prod -f pools.yaml"
@@ -86,6 +90,7 @@ pub fn run(command: &Command) -> anyhow::Result<ExitCode> {
             Command::Commitments(args) => commitments::run(args).await?,
             Command::Status(args) => status::run(args).await?,
             Command::History(args) => history::run(args).await?,
+            Command::Metrics(args) => metrics::run(args).await?,
             Command::Pause(args) => directive::pause(args).await?,
             Command::Resume(args) => directive::set(args, Directive::Run).await?,
             Command::Release(args) => release::run(args).await?,

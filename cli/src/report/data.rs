@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use tenon_api::node_pool::DisruptionReason;
+use tenon_api::replicas::Stacked;
 
 use super::loss::WorstLoss;
 use super::node::{Node, PodName};
 use crate::cluster::skipped::Skipped;
 use crate::output::{counted, some_of};
-use crate::replicas::Stacked;
 
 /// A month is a twelfth of a year, as on AWS's price lists.
 pub const HOURS_A_MONTH: f64 = 730.0;

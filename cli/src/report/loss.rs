@@ -8,7 +8,6 @@ use tenon_planner::Snapshot;
 
 use super::node::Node;
 use crate::output::{counted, some_of};
-use crate::replicas::{Domain, NodeTopology, Replicas, ServiceName, SpreadPolicy, Stacked};
 
 /// A field is `None` if no pod is on a node, or on a node whose zone is known.
 #[derive(Default, Serialize)]

@@ -2,7 +2,7 @@
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::Value;
 use tenon_engine::ports::Ports;
@@ -52,5 +52,6 @@ fn decode(body: Option<Value>) -> Result<Announcement, String> {
     if event.version.as_deref().is_some_and(|version| version != "0") {
         return Err("its version is not 0".to_owned());
     }
-    Announcement::from_event(&event.source, &event.detail_type, &event.detail)
+    let time = event.time.and_then(|time| Timestamp::from_second(time.timestamp()).ok());
+    Ok(Announcement::from_event(&event.source, &event.detail_type, &event.detail)?.made_at(time))
 }

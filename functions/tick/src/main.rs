@@ -9,10 +9,18 @@ use tokio::sync::Mutex;
 // One thread is enough, because Lambda gives the function a share of one core.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
-    let (config, ports) = &tenon_runtime::start().await?;
-    let cluster = config.settings.cluster.clone();
+    let (config, ports, remote_write) = &tenon_runtime::start_with_remote_write().await?;
+    let (cluster, by_pool) = (config.settings.cluster.clone(), config.cloudwatch_by_pool);
     let mut engine = Engine::new(ports.clone(), config.settings.clone(), tenon_runtime::random_seed());
-    engine.on_metrics(move |metrics| tenon_runtime::print_metrics(&cluster, metrics));
+    engine.on_metrics(move |metrics| {
+        tenon_runtime::print_metrics(&cluster, metrics);
+        if by_pool {
+            tenon_runtime::print_pool_metrics(&cluster, metrics);
+        }
+    });
+    if let Some(endpoint) = remote_write {
+        engine.push_metrics_to(endpoint.clone(), config.push.clone());
+    }
     let engine = &Mutex::new(engine);
     lambda_runtime::run(service_fn(|event: LambdaEvent<Value>| async move {
         // Any other event only asks for a tick, whatever it holds.

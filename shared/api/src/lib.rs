@@ -11,6 +11,7 @@
 //! | `pause` | The condition that shows `tenon pause` on a pool |
 //! | `ownership` | Which controller owns a pool, a claim or a Node |
 //! | `service`, `workload_name` | The replicated workload that a pod belongs to, and the name of any workload |
+//! | `replicas` | Whether a service's replicas are spread |
 //! | `instance_type` | Instance types and their offerings |
 //! | `commitment` | Savings Plans and Reserved Instances, and what they cover |
 //! | `capacity_labels` | The labels that tell spot from on-demand |
@@ -44,6 +45,7 @@ pub mod ownership;
 mod pause;
 mod pool_settings;
 pub mod quantity;
+pub mod replicas;
 pub mod requirements;
 pub mod resources;
 mod service;

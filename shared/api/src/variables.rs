@@ -45,6 +45,11 @@ impl Variables {
         value
     }
 
+    /// For a problem that is not one value's alone, or a value that must not be repeated.
+    pub fn refuse(&mut self, name: &str, problem: &str) {
+        self.problems.push(format!("{name} {problem}"));
+    }
+
     /// The message gives the cause, and not the whole text.
     pub fn json<T: serde::de::DeserializeOwned>(&mut self, name: &str) -> Option<T> {
         let parsed = serde_json::from_str(&self.optional(name)?);

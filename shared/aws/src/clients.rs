@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
-use tenon_engine::ports::cloud::CloudResult;
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::ProvideCredentials;
+use tenon_engine::ports::cloud::{CloudErrorKind, CloudResult};
 
 use crate::error;
 
@@ -40,6 +42,12 @@ impl Aws {
         let request = self.ssm.get_parameter().name(name).with_decryption(true);
         let output = request.send().await.map_err(error::from_sdk)?;
         output.parameter.and_then(|parameter| parameter.value).ok_or_else(|| error::malformed("a parameter's value"))
+    }
+
+    pub async fn credentials(&self) -> CloudResult<Credentials> {
+        let missing = || error::new(CloudErrorKind::Refused, "NoCredentials", "there are no AWS credentials");
+        let provider = self.config.credentials_provider().ok_or_else(missing)?;
+        provider.provide_credentials().await.map_err(|failure| error::transport(&failure))
     }
 
     pub(crate) fn region(&self) -> &str {

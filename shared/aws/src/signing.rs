@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
 use http::Request;
 use http::request::Builder;
 use jiff::Timestamp;
@@ -22,10 +21,7 @@ pub(crate) struct Signer<'a> {
 
 impl<'a> Signer<'a> {
     pub async fn new(aws: &'a Aws, service: &'static str) -> CloudResult<Self> {
-        let missing = || error::new(CloudErrorKind::Refused, "NoCredentials", "there are no AWS credentials");
-        let provider = aws.config.credentials_provider().ok_or_else(missing)?;
-        let credentials = provider.provide_credentials().await.map_err(|failure| error::transport(&failure))?;
-        Ok(Self { region: aws.region(), service, credentials })
+        Ok(Self { region: aws.region(), service, credentials: aws.credentials().await? })
     }
 
     pub fn regional_endpoint(&self) -> String {

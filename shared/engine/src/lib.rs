@@ -8,7 +8,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `driver` | [`Engine`]: the lease's term, and the order of a pass |
-//! | `provision`, `disrupt`, `status`, `observe` | Nodes for pending pods, voluntary moves, the status of pools and classes, and what Tenon would do |
+//! | `provision`, `disrupt`, `status`, `observe`, [`export`] | Nodes for pending pods, voluntary moves, the status of pools and classes, what Tenon would do, and the Prometheus series |
 //! | `lifecycle` | A claim's stages. Nothing else starts, changes or ends a claim |
 //! | `fleet`, `outbox` | Calls to EC2 and writes to the cluster, which both wait until the record is written |
 //! | `config` | Pools, classes, buffers and the directive, resolved |
@@ -29,6 +29,7 @@ mod disrupt;
 mod drain;
 mod driver;
 mod error;
+pub mod export;
 mod fleet;
 pub mod history;
 mod interruption;
@@ -43,6 +44,7 @@ mod patch;
 pub mod ports;
 mod provision;
 mod remedy;
+pub mod series;
 mod settings;
 mod state;
 mod status;
@@ -54,6 +56,6 @@ pub use catalog::{CatalogReport, NO_PRICING_API, refresh_catalog};
 pub use driver::Engine;
 pub use error::Error;
 pub use interruption::{Announcement, Disposition, handle_interruption};
-pub use metrics::{Metrics, Outcome, TickReport};
+pub use metrics::{Metrics, Outcome, PoolMetrics, TickReport};
 pub use settings::{Mode, Settings};
 pub use state::record::document::FORMAT;

@@ -1,6 +1,6 @@
 //! Figures for dashboards and alarms, and the report of one invocation.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -27,6 +27,28 @@ pub struct Metrics {
     pub price_per_hour: f64,
     /// 1 beside Karpenter and in a dry run, and otherwise 0.
     pub observing: u64,
+    /// By the name of the pool, which is empty for a claim that has none.
+    #[serde(skip)]
+    pub pools: BTreeMap<String, PoolMetrics>,
+}
+
+/// One pool's part of the [`Metrics`] of the same names. Three of the counts are by reason.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct PoolMetrics {
+    pub nodes: usize,
+    pub price_per_hour: f64,
+    pub is_failing: bool,
+    pub launches: u64,
+    pub launch_failures: BTreeMap<&'static str, u64>,
+    pub terminations: BTreeMap<&'static str, u64>,
+    pub evictions: BTreeMap<&'static str, u64>,
+}
+
+impl Metrics {
+    pub(crate) fn of_pool(&mut self, pool: &str) -> &mut PoolMetrics {
+        self.pools.entry(pool.to_owned()).or_default()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -59,6 +81,8 @@ pub(crate) struct Meter {
     pub interval: Metrics,
     pub report: TickReport,
     pub reported_at: Timestamp,
+    /// These have yet to get into the record, which a failure often makes void.
+    pub uncounted_pass_failures: u64,
     pub has_planned: bool,
     pub unschedulable_pods: usize,
     /// These wait for a pool to wake, which is no cause for alarm.
@@ -84,6 +108,11 @@ impl Meter {
     pub fn count_pass(&mut self) {
         self.interval.pass_succeeded += 1;
         self.report.passes += 1;
+    }
+
+    pub fn count_failed_pass(&mut self) {
+        self.interval.pass_failed += 1;
+        self.uncounted_pass_failures += 1;
     }
 
     pub fn count_launch(&mut self) {

@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 
 use tenon_api::Variables;
+use tenon_engine::export::{Detail, PushSettings};
 use tenon_engine::{Mode, Settings, history};
 use tenon_planner::PlanSettings;
+use tenon_remote_write::Endpoint;
 use tracing::Level;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +18,10 @@ pub struct Config {
     pub tick_function: Option<String>,
     pub event_bus: Option<String>,
     pub log: Level,
+    pub remote_write: Option<Endpoint>,
+    pub push: PushSettings,
+    /// CloudWatch also gets metrics by pool and reason.
+    pub cloudwatch_by_pool: bool,
 }
 
 /// Names every variable that is wrong, so that one deploy can fix them all.
@@ -43,11 +49,24 @@ fn settings(variables: &mut Variables) -> Settings {
     s
 }
 
+fn push_settings(variables: &mut Variables) -> PushSettings {
+    let mut push = PushSettings::default();
+    variables.duration("TENON_REMOTE_WRITE_INTERVAL_SECONDS", 5..=120, &mut push.interval);
+    let detail = variables.parsed("TENON_REMOTE_WRITE_DETAIL", Detail::EXPECTED, |text| text.parse().ok());
+    push.detail = detail.unwrap_or(push.detail);
+    push
+}
+
 impl Config {
     pub fn from_variables(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Result<Self, ConfigError> {
         let mut variables = Variables::new(variables);
+        let (settings, mut cloudwatch_by_pool) = (settings(&mut variables), false);
+        variables.switch("TENON_CLOUDWATCH_BY_POOL", &mut cloudwatch_by_pool);
         let config = Self {
-            settings: settings(&mut variables),
+            remote_write: Endpoint::read(&mut variables, &settings.cluster),
+            push: push_settings(&mut variables),
+            cloudwatch_by_pool,
+            settings,
             table: variables.required("TENON_TABLE"),
             kubeconfig_parameter: variables.optional("TENON_KUBECONFIG_PARAMETER"),
             tick_function: variables.optional("TENON_TICK_FUNCTION"),

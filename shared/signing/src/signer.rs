@@ -26,6 +26,11 @@ impl Signer<'_> {
         self.sign_with(request, SigningSettings::default())
     }
 
+    /// As [`Self::sign`], for a body that is not text.
+    pub fn sign_bytes(&self, request: Request<Vec<u8>>) -> Result<Request<Vec<u8>>, CannotSign> {
+        self.sign_with(request, SigningSettings::default())
+    }
+
     /// Puts the signature in the URL, so that someone else can send the request.
     pub fn presign(&self, request: Request<String>, lifetime: Duration) -> Result<Request<String>, CannotSign> {
         let mut settings = SigningSettings::default();
@@ -34,18 +39,18 @@ impl Signer<'_> {
         self.sign_with(request, settings)
     }
 
-    fn sign_with(
+    fn sign_with<Body: AsRef<[u8]>>(
         &self,
-        mut request: Request<String>,
+        mut request: Request<Body>,
         settings: SigningSettings,
-    ) -> Result<Request<String>, CannotSign> {
+    ) -> Result<Request<Body>, CannotSign> {
         let signature = || -> Result<_, Box<dyn std::error::Error>> {
             let identity = self.credentials.clone().into();
             let params = SigningParams::builder().identity(&identity).region(self.region).name(self.service);
             let params = params.time(self.time).settings(settings).build()?.into();
             let headers =
                 request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
-            let body = SignableBody::Bytes(request.body().as_bytes());
+            let body = SignableBody::Bytes(request.body().as_ref());
             let signable = SignableRequest::new(request.method().as_str(), request.uri().to_string(), headers, body)?;
             Ok(sign(signable, &params)?.into_parts().0)
         };

@@ -74,6 +74,9 @@ impl Lambda {
         engine.on_faulty_plan(move |fault| {
             shared.lock().violate(Rule::PlansPassTheChecker, format!("{}: {}", fault.node, fault.message));
         });
+        if let Some(settings) = self.shared.lock().prometheus.as_ref().map(|prometheus| prometheus.settings.clone()) {
+            engine.push_metrics_to(process.clone(), settings);
+        }
         (process, engine)
     }
 

@@ -13,7 +13,7 @@
 //! | [`manifests`], `queries` | What a user applies, and what a test asks |
 //! | [`world`] | All state outside Tenon |
 //! | [`history`] | The life of every pod, and every eviction |
-//! | [`kubernetes`], [`ec2`], [`table`], [`functions`] | The state of each service |
+//! | [`kubernetes`], [`ec2`], [`table`], [`functions`], [`prometheus`] | The state of each service |
 //! | [`faults`], [`evidence`], [`calls`] | What may go wrong, what the audit remembers, and what Tenon has called |
 //! | [`catalog`], [`region`] | The tests' small region, and what any region must tell |
 //! | [`clock`], [`journal`], [`random`] | Virtual time, the log and the random streams |
@@ -33,6 +33,7 @@ pub mod kubernetes;
 mod lambda;
 pub mod manifests;
 pub mod ports;
+pub mod prometheus;
 mod queries;
 pub mod random;
 pub mod region;

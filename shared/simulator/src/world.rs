@@ -21,6 +21,7 @@ use crate::journal::Journal;
 use crate::kubernetes::api::Api;
 use crate::kubernetes::watch::Watches;
 use crate::kubernetes::workloads::Workloads;
+use crate::prometheus::Prometheus;
 use crate::random::Streams;
 use crate::region::Region;
 use crate::table::Table;
@@ -46,6 +47,8 @@ pub struct World {
     pub region: Arc<dyn Region>,
     pub ec2: Ec2,
     pub table: Table,
+    /// A process that starts while there is one pushes to it.
+    pub prometheus: Option<Prometheus>,
     pub functions: Functions,
     pub faults: Faults,
     pub defeated: Option<Safeguard>,
@@ -79,6 +82,7 @@ impl World {
             region: Arc::new(SmallRegion::default()),
             ec2: Ec2::default(),
             table: Table::default(),
+            prometheus: None,
             functions,
             faults: Faults::default(),
             defeated: None,

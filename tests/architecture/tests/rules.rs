@@ -65,7 +65,7 @@ fn modules_that(depth: usize, does_it: impl Fn(&Module) -> bool) -> anyhow::Resu
 fn each_part_of_the_loop_imports_only_from_the_rows_below_it() {
     const ROWS: [&[&str]; 6] = [
         &["driver"],
-        &["provision", "disrupt", "status", "observe"],
+        &["provision", "disrupt", "status", "observe", "export"],
         &["lifecycle"],
         &["fleet", "outbox"],
         &["config"],

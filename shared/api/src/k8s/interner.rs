@@ -5,12 +5,13 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::{OwnerReference, PodSpec};
-use crate::Labels;
+use crate::{Labels, Resources};
 
 #[derive(Debug, Default)]
 pub struct Interner {
     pub(super) labels: InternedSet<Labels>,
     pub(super) specs: InternedSet<PodSpec>,
+    pub(super) limits: InternedSet<Resources>,
     pub(super) owners: InternedSet<OwnerReference>,
 }
 

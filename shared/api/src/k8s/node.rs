@@ -38,6 +38,7 @@ pub struct NodeCondition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: ConditionStatus,
+    pub reason: String,
     pub last_transition_time: Option<Timestamp>,
 }
 

@@ -17,6 +17,8 @@ pub struct Pod {
     pub uid: String,
     pub labels: Arc<Labels>,
     pub spec: Arc<PodSpec>,
+    /// Only metrics read these. They are no part of the spec, where they would tell apart pods that plan alike.
+    pub limits: Arc<Resources>,
     /// The owner is the pod's controller, or the Node for a mirror pod.
     pub owner: Option<Arc<OwnerReference>>,
     pub node_name: Option<String>,

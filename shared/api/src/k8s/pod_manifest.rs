@@ -153,7 +153,7 @@ fn deletion_cost_of(pod: &ObjectMeta) -> (i32, DeletionCostSetter) {
 
 impl PodManifest {
     pub fn into_pod(self, interner: &mut Interner) -> Pod {
-        let (requests, host_ports) = (self.requests(), self.host_ports());
+        let (requests, limits, host_ports) = (self.requests(), self.limits(), self.host_ports());
         let Self { metadata, spec, status } = self;
         let false_condition = |condition_type| {
             Condition::find(&status.conditions, condition_type).filter(|c| c.status == ConditionStatus::False)
@@ -209,27 +209,16 @@ impl PodManifest {
                 termination_grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
                 binding,
             }),
+            limits: interner.limits.intern(limits),
             labels: interner.labels.intern(metadata.labels),
             uid: metadata.uid,
         }
     }
 
     fn requests(&self) -> Resources {
-        let mut running = Resources::default();
-        let mut peak = Resources::default();
-        for container in &self.spec.init_containers {
-            if container.is_sidecar() {
-                running.add(&self.container_requests(container, &self.status.init_container_statuses));
-            } else {
-                let mut starting = container.resources.effective();
-                starting.add(&running);
-                peak.raise_to(&starting);
-            }
-        }
-        for container in &self.spec.containers {
-            running.add(&self.container_requests(container, &self.status.container_statuses));
-        }
-        running.raise_to(&peak);
+        let of_running =
+            |container: &Container, statuses: &[ContainerStatus]| self.container_requests(container, statuses);
+        let mut running = self.peak(of_running, ResourceRequirements::effective);
         let pod_level = |(name, _): &(&str, Quantity)| {
             matches!(*name, resources::CPU | resources::MEMORY) || name.starts_with("hugepages-")
         };
@@ -242,6 +231,41 @@ impl PodManifest {
         running.add(&self.spec.overhead);
         running.0.retain(|_, amount| *amount > Quantity::ZERO);
         running.set(resources::PODS, Quantity::from_units(1));
+        running
+    }
+
+    /// The overhead is added only to a limit that is set, as Kubernetes does.
+    fn limits(&self) -> Resources {
+        let mut limits = self.peak(|container, _| container.resources.limits.clone(), |of_init| of_init.limits.clone());
+        self.spec.resources.limits.iter().for_each(|(name, limit)| limits.set(name, limit));
+        for (name, limit) in &mut limits.0 {
+            *limit += self.spec.overhead.get(name);
+        }
+        limits.set(resources::PODS, Quantity::from_units(1));
+        limits
+    }
+
+    /// The most that the containers take at once: all that keep running, or an init container and the sidecars before it.
+    fn peak(
+        &self,
+        of_running: impl Fn(&Container, &[ContainerStatus]) -> Resources,
+        of_init: impl Fn(&ResourceRequirements) -> Resources,
+    ) -> Resources {
+        let mut running = Resources::default();
+        let mut peak = Resources::default();
+        for container in &self.spec.init_containers {
+            if container.is_sidecar() {
+                running.add(&of_running(container, &self.status.init_container_statuses));
+            } else {
+                let mut starting = of_init(&container.resources);
+                starting.add(&running);
+                peak.raise_to(&starting);
+            }
+        }
+        for container in &self.spec.containers {
+            running.add(&of_running(container, &self.status.container_statuses));
+        }
+        running.raise_to(&peak);
         running
     }
 

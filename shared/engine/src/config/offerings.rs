@@ -96,7 +96,11 @@ impl BlockedOfferings {
     }
 
     /// Each blocked offering, with EC2's error if that is known. Also says when the next block ends.
-    fn in_force(&self, catalog: &Catalog, now: Timestamp) -> (BTreeMap<OfferingKey, Option<Arc<str>>>, Next) {
+    pub(crate) fn in_force(
+        &self,
+        catalog: &Catalog,
+        now: Timestamp,
+    ) -> (BTreeMap<OfferingKey, Option<Arc<str>>>, Next) {
         let (mut blocked, mut next) = (BTreeMap::new(), Next::Done);
         let mut lasts = |until: Timestamp| {
             if until > now {
@@ -145,7 +149,7 @@ impl ReachedQuota {
     }
 }
 
-fn all_offerings(catalog: &Catalog) -> impl Iterator<Item = OfferingKey> {
+pub(crate) fn all_offerings(catalog: &Catalog) -> impl Iterator<Item = OfferingKey> {
     let places = catalog.zones.iter().flat_map(|(name, zones)| zones.iter().map(move |zone| (name, zone)));
     places.flat_map(|(name, zone)| {
         [CapacityType::OnDemand, CapacityType::Spot].map(|capacity_type| OfferingKey {

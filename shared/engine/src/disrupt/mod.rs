@@ -8,8 +8,10 @@
 //! | `phase_out` | Nodes that are left to empty by themselves |
 //! | `pace` | How often to look for moves while some pool is busy |
 //! | `pauses` | Pauses in a pool's consolidation, after moves that went wrong |
+//! | `counting` | The metrics of moves |
 
 mod backfire;
+mod counting;
 mod moves;
 mod pace;
 mod pauses;
@@ -29,6 +31,8 @@ use tenon_planner::{Disruption, Options};
 
 use crate::config::health::note_stopped_rollouts;
 use crate::lifecycle::Lifecycle;
+use crate::series::karpenter;
+use crate::state::counting::seconds_between;
 use crate::state::record::claim::Drifted;
 use crate::state::{Chore, Next, Precondition, State, Subject};
 use crate::time::{millis, minutes};
@@ -71,7 +75,10 @@ impl Disrupter {
         options.phasing_out = nodes_phasing_out(&lifecycle.state);
         options.shifted_zones.clone_from(&lifecycle.config.zonal_shift.zones);
         options.searches_busy_pools = self.pace.is_search_due(options.now);
+        let began = lifecycle.state.clock.now();
         let disruption = tenon_planner::disrupt_around_buffers(&mut lifecycle.state.view.snapshot, &options);
+        let took = seconds_between(began, lifecycle.state.clock.now());
+        lifecycle.state.tally().observe(&karpenter::EVALUATION, &[], took);
         let rests_until = lifecycle.state.rest_until(20, self.pace.note(&disruption, options.now));
         lifecycle.state.agenda.rest(Chore::Disrupt, rests_until);
         self.next_decision_at = disruption.revisit_at;

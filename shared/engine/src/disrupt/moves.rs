@@ -8,6 +8,7 @@ use tenon_api::node_pool::DisruptionReason;
 use tenon_api::{Duration, labels};
 use tenon_planner::{Fault, Move};
 
+use super::counting::{count_saving, count_start, count_withdrawal};
 use super::pauses::{Cause, RETRY_MOVE, note_good_move, pause_pools_of, paused_until};
 use crate::lifecycle::{LATE_BINDS, Lifecycle};
 use crate::names::random_name;
@@ -65,6 +66,7 @@ pub(super) fn start(lifecycle: &mut Lifecycle<'_>, planned: &Move, fault: Option
         return Next::Done;
     };
     command.replacements = replacements;
+    count_start(planned, &mut lifecycle.state);
     if !command.replacements.is_empty() {
         let message = format!("Launching {} first: {}", command.replacements.join(", "), planned.explanation);
         for claim in &claims {
@@ -100,6 +102,7 @@ fn command_for(planned: &Move, claims: &[Arc<Claim>], state: &State<'_>) -> Comm
         tainted_at: None,
         committed: false,
         backfired: false,
+        saving: Some(planned.saving).filter(|saving| saving.is_finite()),
     };
     for claim in claims {
         let pods = || state.view.snapshot.pods_on(claim.node_or_name()).filter(|pod| pod.is_reschedulable());
@@ -208,7 +211,9 @@ fn obstacle(id: &str, command: &Command, claim: &Claim, state: &State<'_>) -> Op
 }
 
 fn commit(lifecycle: &mut Lifecycle<'_>, command: &mut Command, claims: &[Arc<Claim>]) {
-    command.committed = true;
+    if !std::mem::replace(&mut command.committed, true) {
+        count_saving(command, &mut lifecycle.state);
+    }
     let reason = match command.reason {
         DisruptionReason::Empty => EndReason::Empty,
         DisruptionReason::Drifted => EndReason::Drifted,
@@ -255,6 +260,7 @@ fn back_off_overtaken(lifecycle: &mut Lifecycle<'_>, name: &str) {
 fn withdraw(lifecycle: &mut Lifecycle<'_>, id: &str, why: &str) -> Option<Arc<Command>> {
     let command = lifecycle.state.record.commands.get(id).cloned()?;
     tracing::info!(command = id, why, "move called off");
+    count_withdrawal(&command, &mut lifecycle.state);
     lifecycle.state.record.commands.remove(id);
     for name in command.remove.keys() {
         let Some(claim) = lifecycle.state.record.claim(name).cloned() else { continue };

@@ -6,6 +6,7 @@ use super::term::Term;
 use crate::Settings;
 use crate::config::Config;
 use crate::disrupt::Disrupter;
+use crate::export::Pusher;
 use crate::lease::Lease;
 use crate::lifecycle::Lifecycle;
 use crate::metrics::Meter;
@@ -26,6 +27,7 @@ pub struct Engine {
     pub(super) limits: RateLimits,
     pub(super) lease: Lease,
     pub(super) meter: Meter,
+    pub(super) pusher: Option<Pusher>,
     /// The time of the pass under way.
     pub(super) now: Timestamp,
     pub(super) view: View,
@@ -84,6 +86,7 @@ impl Engine {
             random,
             limits,
             meter: Meter::default(),
+            pusher: None,
             view: View::default(),
             pod_activity: PodActivity::default(),
             surge_permissions: SurgePermissions::default(),

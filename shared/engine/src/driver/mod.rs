@@ -7,12 +7,14 @@
 //! | `tick` | One invocation: warm up, take the lease, run passes, leave |
 //! | `pass` | One pass: decide, write the record, act |
 //! | `inputs` | Takes in what the watches and the background calls have brought |
-//! | `report` | The metrics |
+//! | `prometheus` | The counters, and pushes by remote write |
+//! | `report` | The CloudWatch metrics |
 //! | `engine`, `term` | What lasts as long as the process, and what lasts for one term |
 
 mod engine;
 mod inputs;
 mod pass;
+mod prometheus;
 mod report;
 mod term;
 mod tick;

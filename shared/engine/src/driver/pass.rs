@@ -63,6 +63,7 @@ impl Engine {
         self.now = self.ports.clock.now();
         self.take_answers();
         if !self.view.is_current() {
+            self.update_counters(false);
             self.write_record().await?;
             return self.view.last_error.take().map_or(Ok(()), |error| Err(error.into()));
         }
@@ -83,6 +84,7 @@ impl Engine {
             decide(self.parts());
             run_if_due(self, Chore::Prune, self.now, Self::prune);
         }
+        self.update_counters(false);
         self.write_record_and_act().await?;
         self.lease.last_pass_at = Some(self.now);
         self.lease.observing = self.observer.as_ref().map(|observer| observer.cause.clone());

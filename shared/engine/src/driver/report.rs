@@ -32,7 +32,7 @@ impl Engine {
         let claims = || self.term.record.claims().values();
         let prices = claims().filter_map(|claim| snapshot.node_price(claim.node_or_name()));
         let health_of = |pool| health_in(pool, &self.view, &self.term.record);
-        let metrics = Metrics {
+        let mut metrics = Metrics {
             pending_pods: snapshot.pending_pods().count(),
             unschedulable_pods: self.meter.unschedulable_pods,
             oldest_pending_seconds: self
@@ -44,6 +44,14 @@ impl Engine {
             observing: self.observer.is_some().into(),
             ..std::mem::take(&mut self.meter.interval)
         };
+        for pool in self.view.pools() {
+            metrics.of_pool(&pool.metadata.name).is_failing = is_failing(&health_of(pool), now);
+        }
+        for claim in claims() {
+            let pool = metrics.of_pool(claim.pool().unwrap_or_default());
+            pool.nodes += 1;
+            pool.price_per_hour += snapshot.node_price(claim.node_or_name()).unwrap_or(0.0);
+        }
         self.meter.reported_at = now;
         if let Some(sink) = &self.meter.sink {
             sink(&metrics);
@@ -51,7 +59,7 @@ impl Engine {
     }
 
     /// A pod does not wait while its pool sleeps, so no wait is older than the last waking of a pool.
-    fn oldest_wait_began(&self) -> Option<Timestamp> {
+    pub(super) fn oldest_wait_began(&self) -> Option<Timestamp> {
         let waiting =
             self.view.snapshot.pending_pods().filter(|pod| !self.meter.pods_of_sleeping_pools.contains(&pod.key));
         let mut began = waiting.filter_map(|pod| pod.created_at).min()?;

@@ -39,9 +39,13 @@ impl Engine {
         self.abandon_tasks();
         self.ports.cluster.stop_watching();
         if outcome != Ok(Outcome::Standby) {
-            self.meter.interval.pass_failed += u64::from(outcome.is_err());
+            if outcome.is_err() {
+                self.meter.count_failed_pass();
+            }
             self.report_metrics();
         }
+        let has_run_passes = matches!(outcome, Ok(Outcome::Finished | Outcome::HandedOver));
+        self.finish_pushing(has_run_passes, before(deadline, millis(500))).await;
         Ok(TickReport { outcome: outcome?, ..self.meter.report.clone() })
     }
 
@@ -161,7 +165,8 @@ impl Engine {
         if taken == Taken::No {
             return Ok(false);
         }
-        if taken != Taken::Back || !self.term.record.is_trusted() {
+        let must_read_record = taken != Taken::Back || !self.term.record.is_trusted();
+        if must_read_record {
             self.term.record.distrust();
             self.abandon_tasks();
             let mut record = Record::load(&*self.ports.store).await?;
@@ -171,6 +176,7 @@ impl Engine {
             self.view.backdate_pod_events();
             self.wake_everything();
         }
+        self.note_lease_taken(must_read_record);
         self.term.agenda.wake(Chore::Notices);
         Ok(true)
     }
@@ -190,7 +196,7 @@ impl Engine {
                         self.cut_off_slow_calls();
                     }
                     failures += 1;
-                    self.meter.interval.pass_failed += 1;
+                    self.meter.count_failed_pass();
                     clock.sleep_until(backoff(millis(100), seconds(5), failures).after(clock.now()).min(end)).await;
                 }
             }
@@ -206,6 +212,7 @@ impl Engine {
                     break Outcome::HandedOver;
                 }
             }
+            self.push_metrics_when_due();
             if failures == 0 {
                 self.idle_until(end.min(look_for_successor_at).min(self.lease.renew_at())).await;
             }
@@ -213,6 +220,7 @@ impl Engine {
         if self.term.record.is_trusted() && self.observer.is_none() {
             self.finish_launches(fraction(LEAVING_TIME, 2).after(clock.now())).await;
             self.pod_activity.store(&mut self.term.record, &self.view);
+            self.update_counters(true);
             self.write_record().await?;
         }
         Ok(outcome)

@@ -8,6 +8,7 @@ use tenon_machines::LaunchTemplate;
 use tokio::sync::OnceCell;
 
 use super::attempt::Attempt;
+use super::metered::MeteredCloud;
 use crate::Settings;
 use crate::config::Config;
 use crate::ports::Ports;
@@ -22,6 +23,8 @@ pub(crate) type Lookups = BTreeMap<String, Option<String>>;
 
 pub(crate) struct Fleet {
     pub(super) ports: Ports,
+    /// The cloud of those ports.
+    pub cloud: Arc<MeteredCloud>,
     pub(super) limits: RateLimits,
     /// Claims whose launch is to be sent.
     pub(super) waiting: BTreeSet<String>,
@@ -88,7 +91,9 @@ pub(crate) struct FleetInputs<'a> {
 impl Fleet {
     pub fn new(ports: Ports, limits: RateLimits) -> Self {
         let (waiting, in_flight, unsent, templates, lookups, polled, requests, tasks) = Default::default();
-        Self { ports, limits, waiting, in_flight, unsent, templates, lookups, polled, requests, tasks }
+        let cloud = Arc::new(MeteredCloud::new(&ports));
+        let ports = Ports { cloud: cloud.clone(), ..ports };
+        Self { ports, cloud, limits, waiting, in_flight, unsent, templates, lookups, polled, requests, tasks }
     }
 
     /// For when every claim is about to be looked at afresh.

@@ -7,12 +7,14 @@
 //! | `launches`, `attempt` | The launches that wait or are out, and one attempt at a launch |
 //! | `instances`, `termination` | Looking instances up, and the last checks before one is terminated |
 //! | `housekeeping` | Deleting unused templates and profiles, and everything on an uninstall |
+//! | `metered` | The metrics of calls |
 
 mod attempt;
 mod calls;
 mod housekeeping;
 mod instances;
 mod launches;
+mod metered;
 mod request;
 mod termination;
 

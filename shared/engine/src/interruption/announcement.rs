@@ -1,5 +1,6 @@
 //! EventBridge events that concern an instance.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::state::record::rows::NoticeKind;
@@ -8,6 +9,7 @@ use crate::state::record::rows::NoticeKind;
 pub struct Announcement {
     pub(crate) kind: NoticeKind,
     pub(crate) instance_ids: Vec<String>,
+    pub(crate) time: Option<Timestamp>,
 }
 
 fn is_instance_id(text: &str) -> bool {
@@ -46,7 +48,16 @@ impl Announcement {
             ids.into_iter().filter_map(Value::as_str).filter(|id| is_instance_id(id)).map(str::to_owned).collect();
         instance_ids.sort();
         instance_ids.dedup();
-        if instance_ids.is_empty() { Err("it names no instance".to_owned()) } else { Ok(Self { kind, instance_ids }) }
+        if instance_ids.is_empty() {
+            Err("it names no instance".to_owned())
+        } else {
+            Ok(Self { kind, instance_ids, time: None })
+        }
+    }
+
+    /// With the time of the event, by which a metric measures how long it was on its way.
+    pub fn made_at(self, time: Option<Timestamp>) -> Self {
+        Self { time, ..self }
     }
 }
 

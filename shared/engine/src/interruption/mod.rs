@@ -46,12 +46,18 @@ pub async fn handle_interruption(
     announcement: &Announcement,
 ) -> Result<Vec<Disposition>, Error> {
     let handlings: Vec<_> =
-        announcement.instance_ids.iter().map(|id| handle(ports, settings, announcement.kind, id)).collect();
+        announcement.instance_ids.iter().map(|id| handle(ports, settings, announcement, id)).collect();
     let results: Vec<_> = stream::iter(handlings).buffered(8).collect().await;
     results.into_iter().collect()
 }
 
-async fn handle(ports: &Ports, settings: &Settings, kind: NoticeKind, instance: &str) -> Result<Disposition, Error> {
+async fn handle(
+    ports: &Ports,
+    settings: &Settings,
+    announcement: &Announcement,
+    instance: &str,
+) -> Result<Disposition, Error> {
+    let (kind, announced_at) = (announcement.kind, announcement.time);
     let entry = match ports.store.get(&InstanceEntry::key(instance)).await?.as_ref().map(decode::<InstanceEntry>) {
         Some(Ok(entry)) => Some(entry),
         // It is Tenon's, and the holder of the lease may know more.
@@ -66,7 +72,7 @@ async fn handle(ports: &Ports, settings: &Settings, kind: NoticeKind, instance: 
     };
     // A node that is going anyway still needs its offering blocked, or its drain cut short.
     let is_ending = entry.as_ref().is_some_and(|entry| entry.ending.is_some());
-    let notice = Notice { instance_id: instance.to_owned(), kind, received_at: ports.clock.now() };
+    let notice = Notice { instance_id: instance.to_owned(), kind, received_at: ports.clock.now(), announced_at };
     let is_new = match ports.store.put(&notice.to_item(&format!("{instance}/{kind:?}")), Expect::Absent).await {
         Ok(()) => !is_ending,
         Err(StoreError::ConditionFailed) => false,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use tenon_api::Duration;
 
 use super::context::Lifecycle;
+use super::counting::count_notice;
 use super::inventory::{TOMBSTONE_LIFE, VISIBILITY_LAG};
 use super::step::Trigger;
 use crate::fleet::{FleetAnswer, Lookups, POLL_INTERVAL};
@@ -27,6 +28,7 @@ impl Lifecycle<'_> {
     /// Each notice is acted on once, and is deleted in the same write that records the result.
     pub fn take_notices(&mut self, mut notices: Partition<Notice>) -> Next {
         for notice in notices.values() {
+            count_notice(self.state.tally(), notice);
             self.notify_claim_of(&notice.instance_id, Trigger::Notice(notice));
         }
         notices.retain(|_, _| false);

@@ -5,6 +5,7 @@ use tenon_api::{CapacityType, Duration, OfferingKey};
 use tenon_planner::Plan;
 
 use super::context::Lifecycle;
+use super::counting::count_step;
 use super::history;
 use super::step::{Facts, Intent, Trigger, step};
 use crate::config::health;
@@ -122,6 +123,7 @@ impl Lifecycle<'_> {
             has_listed_instances: self.has_listed_instances(),
         };
         let (claim, intents) = step(claim, &facts, self.state.now);
+        count_step(self.state.tally(), &claim, trigger, &intents);
         let is_finished = intents.iter().any(|intent| matches!(intent, Intent::Finish(_)));
         let next = intents.into_iter().map(|intent| self.carry_out(intent, &claim)).collect();
         (if is_finished { None } else { Some(claim) }, next)

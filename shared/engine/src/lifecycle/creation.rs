@@ -6,6 +6,7 @@ use tenon_machines::{LaunchTemplate, ResolvedClass};
 use tenon_planner::{LaunchOption, PlannedNode};
 
 use super::context::Lifecycle;
+use super::counting::count_creation;
 use super::step::add_offering_labels;
 use crate::conditions::validation;
 use crate::config::Config;
@@ -35,6 +36,7 @@ impl Lifecycle<'_> {
     pub fn create_claim(&mut self, planned: &PlannedNode, reason: String) {
         if let Some(new) = self.prepare_claim(planned, reason) {
             self.start_claim(new, planned);
+            count_creation(self.state.tally(), planned, "provisioned");
         }
     }
 

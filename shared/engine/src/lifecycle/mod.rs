@@ -9,6 +9,7 @@
 //! | `creation` | New claims |
 //! | `claims` | Runs a step, carries out its intents, and stores the claim |
 //! | `history` | Notes a launch, an end and the workloads for the history |
+//! | `counting` | The metrics of claims |
 //! | `projection` | Claims and Nodes in the planner's snapshot |
 //! | `context`, `inventory` | What these work with |
 //! | `step` | The pure function that moves a claim through its stages |
@@ -16,6 +17,7 @@
 mod answers;
 mod claims;
 mod context;
+mod counting;
 mod creation;
 mod history;
 mod inventory;
@@ -24,5 +26,6 @@ mod step;
 mod unclaimed;
 
 pub(crate) use context::Lifecycle;
+pub(crate) use counting::count_creation;
 pub(crate) use inventory::Inventory;
 pub(crate) use step::{BURST_PAUSE, LATE_BINDS};

@@ -192,7 +192,9 @@ fn report_pod_change(effect: &Effect, state: &mut State<'_>) -> Option<Event> {
             tracing::info!(pod = %pod.key, node, forced, reason = why, "evicted");
             state.meter.interval.evictions += 1;
             let (reason, verb) = if forced { ("Disrupted", "Deleted at the deadline") } else { ("Evicted", "Evicted") };
-            Some(Event::on_pod(pod, Severity::Normal, reason, format!("{verb} from {node}: {why}")))
+            let event = Event::on_pod(pod, Severity::Normal, reason, format!("{verb} from {node}: {why}"));
+            state.tally().eviction_from(node);
+            Some(event)
         }
         Effect::Release(pod, _) => {
             tracing::info!(pod = %pod.key, node = pod.node_name, "awaits its successor");

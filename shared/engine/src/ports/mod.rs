@@ -4,6 +4,7 @@ pub mod clock;
 pub mod cloud;
 pub mod cluster;
 pub mod object;
+pub mod remote_write;
 pub mod store;
 
 use std::sync::Arc;

@@ -22,6 +22,8 @@ use tenon_planner::{Executor, Fault, Plan, PlannedNode, Snapshot};
 
 use crate::lifecycle::Lifecycle;
 use crate::outbox::{Event, Severity};
+use crate::series::karpenter;
+use crate::state::counting::seconds_between;
 use crate::state::{Chore, Next, Precondition, State};
 use crate::time::{millis, seconds};
 
@@ -76,7 +78,13 @@ impl Provisioner {
         let options = lifecycle.state.planner_options();
         let buffer_progress = &mut self.buffer_progress;
         let mut round = Round { lifecycle, moves, buffer_progress, may_launch, least_rest: IDLE_REST, next };
+        let state = &round.lifecycle.state;
+        let (began, has_pods) = (state.clock.now(), state.view.snapshot.pending_pods().next().is_some());
         tenon_planner::find_room(&mut round, &options);
+        if has_pods {
+            let took = seconds_between(began, round.lifecycle.state.clock.now());
+            round.lifecycle.state.tally().observe(&karpenter::SCHEDULING, &[karpenter::PROVISIONER], took);
+        }
         round.next
     }
 }

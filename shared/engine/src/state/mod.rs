@@ -7,9 +7,11 @@
 //! | `agenda`, `next`, `subject` | What needs a look, and when |
 //! | `tasks` | Calls that run beside the loop |
 //! | `notes`, `pod_activity`, `surge_permissions` | What is known and is not worth a write |
+//! | `counting`, `transitions` | What metrics count of the engine's doings, and of the cluster's changes |
 //! | [`matching`] | Which Node is a claim's |
 
 pub(crate) mod agenda;
+pub(crate) mod counting;
 pub(crate) mod matching;
 mod next;
 mod notes;
@@ -18,9 +20,11 @@ pub(crate) mod record;
 mod subject;
 mod surge_permissions;
 mod tasks;
+pub(crate) mod transitions;
 mod view;
 
 pub(crate) use agenda::Agenda;
+use counting::Tally;
 use jiff::Timestamp;
 use matching::Matcher;
 pub(crate) use next::{Next, Precondition};
@@ -60,6 +64,10 @@ pub(crate) struct State<'a> {
 impl State<'_> {
     pub fn matcher(&self) -> Matcher<'_> {
         Matcher { view: self.view, record: self.record, addresses: &self.notes.addresses }
+    }
+
+    pub fn tally(&mut self) -> Tally<'_> {
+        Tally { record: self.record, meter: self.meter, now: self.now }
     }
 
     pub fn planner_options(&self) -> Options {

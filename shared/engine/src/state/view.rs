@@ -10,6 +10,7 @@ use tenon_api::{NodeClaim, NodePool, labels};
 use tenon_planner::Snapshot;
 
 use super::record::claim::Claim;
+use super::transitions::Transitions;
 use crate::ports::cluster::{Change, ClusterError};
 use crate::ports::object::{Kind, Object};
 
@@ -32,6 +33,7 @@ pub(crate) struct View {
     unseen: BTreeMap<Kind, BTreeSet<ObjectKey>>,
     pub last_error: Option<ClusterError>,
     pub touched: Touched,
+    pub transitions: Transitions,
 }
 
 /// What has changed since the engine last looked.
@@ -221,6 +223,7 @@ impl View {
         if stale && !self.unseen.contains_key(&kind) {
             return;
         }
+        self.transitions.note_change(old, &object);
         if let Object::Node(node) = &object {
             let is_tainted = |node: &Arc<Node>| node.is_closed();
             self.touched.tainted |= is_tainted(node) && !self.node(&key.name).is_some_and(is_tainted);
@@ -299,6 +302,7 @@ impl View {
     }
 
     pub fn remove(&mut self, kind: Kind, key: &ObjectKey) {
+        self.transitions.note_removal(self.objects.get(&kind).and_then(|objects| objects.get(key)));
         self.drop_kept(kind, key);
         match kind {
             Kind::Pod => return self.remove_pod(key),
@@ -339,6 +343,7 @@ impl View {
         if old == Some(&pod) {
             return;
         }
+        self.transitions.note_pod(&pod);
         self.touched.pod_arrived |= pod.is_provisionable() && old.is_none_or(|old| !old.is_provisionable());
         if let Some(node) = &pod.node_name {
             self.touched.nodes_of_pods.insert(node.clone());
@@ -365,6 +370,7 @@ impl View {
     fn remove_pod(&mut self, key: &ObjectKey) {
         let Some(old) = self.snapshot.pod(key) else { return };
         self.assumed.remove(&old.uid);
+        self.transitions.forget_pod(old);
         if let Some(node) = &old.node_name {
             self.touched.nodes_of_pods.insert(node.clone());
             if old.is_live() && !old.is_daemon() {

@@ -316,6 +316,11 @@ impl Snapshot {
         self.node_pools.price_of(self.node(node)?)
     }
 
+    /// Returns what the overlays make of a list price, for a node with these labels.
+    pub fn price_after_overlays(&self, list_price: f64, labels: &tenon_api::Labels) -> f64 {
+        self.node_pools.overlays().price(list_price, &|key, values| values.admits(labels.get(key).map(String::as_str)))
+    }
+
     /// Returns the overlays that are ignored because they clash with another, each with a message that says how.
     pub fn overlay_conflicts(&self) -> Vec<(String, String)> {
         self.node_pools.overlays().conflicts.clone()

@@ -3,6 +3,7 @@
 mod cloud;
 mod cluster;
 mod process;
+mod remote_write;
 mod store;
 
 use std::sync::Arc;

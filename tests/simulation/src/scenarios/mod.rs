@@ -21,6 +21,7 @@ mod moves;
 mod pauses;
 mod phase_out;
 mod pools;
+mod prometheus;
 mod record;
 mod rollouts;
 mod slow_webhook;

@@ -94,6 +94,7 @@ fn begin_ending(draft: &mut Draft<'_>, reason: EndReason, message: String) {
         deadline: grace.map(|grace| grace.after(draft.now)),
         tainted_at: None,
         warned_at: None,
+        drained_at: None,
         stage: EndingStage::Draining,
         instance_down: false,
         is_explained: false,
@@ -110,6 +111,7 @@ fn await_volumes(draft: &mut Draft<'_>) {
 fn continue_ending(draft: &mut Draft<'_>, stage: EndingStage) {
     if let Some(ending) = &mut draft.claim.ending {
         ending.stage = stage;
+        ending.drained_at = ending.drained_at.or((stage == EndingStage::Terminating).then_some(draft.now));
     }
 }
 

@@ -132,6 +132,9 @@ pub(crate) struct Ending {
     /// When EC2 gave its two minutes' warning.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warned_at: Option<Timestamp>,
+    /// When its stage first became Terminating.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drained_at: Option<Timestamp>,
     pub stage: EndingStage,
     /// EC2 has said that the instance no longer runs, so its pods will never finish by themselves.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

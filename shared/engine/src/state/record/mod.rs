@@ -5,6 +5,8 @@
 
 pub(crate) mod blocked;
 pub(crate) mod claim;
+mod counters;
+pub(crate) mod counts;
 pub(crate) mod document;
 pub(crate) mod history;
 mod job_rounds;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 
 use blocked::BlockedOfferings;
 use claim::Claim;
+use counters::Counters;
 use document::{ALL, Document};
 use jiff::Timestamp;
 pub(crate) use new_history::NewHistory;
@@ -41,6 +44,7 @@ pub(crate) struct Record {
     pub health: Partition<PoolHealth>,
     pub refusals: Partition<Refusals>,
     pub history: NewHistory,
+    pub counters: Counters,
     /// Others write these two, so they are read again and again.
     pub notices: Partition<Notice>,
     pub directives: Partition<StoredDirective>,
@@ -80,8 +84,9 @@ fn entry_of(claim: &Claim) -> Option<(&str, InstanceEntry)> {
 
 impl Record {
     pub async fn load(store: &dyn Store) -> StoreResult<Self> {
-        let (claims, tombstones, commands, relocations, blocked, activity, learned, health, refusals) = futures::try_join!(
+        let (claims, tombstones, commands, relocations, blocked, activity, learned, health, refusals, counts) = futures::try_join!(
             Partition::<Claim>::load(store),
+            Partition::load(store),
             Partition::load(store),
             Partition::load(store),
             Partition::load(store),
@@ -93,6 +98,7 @@ impl Record {
         )?;
         let mut record =
             Self { tombstones, commands, relocations, blocked, activity, learned, health, refusals, ..Self::default() };
+        record.counters.stored = counts;
         claims.values().for_each(|claim| record.index(claim));
         (record.claims, record.is_trusted) = (claims, true);
         Ok(record)
@@ -232,6 +238,8 @@ impl Record {
             .chain(self.activity.take_writes())
             .chain(self.notices.take_writes())
             .chain(self.directives.take_writes())
+            // A crash between two transactions may lose a count, but never repeats one.
+            .chain(self.counters.stored.take_writes())
             .collect();
         for transaction in transactions(&writes) {
             store.transact(transaction, Some(fence)).await?;

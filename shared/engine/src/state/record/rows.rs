@@ -84,6 +84,9 @@ pub(crate) struct Command {
     /// Its pods, or a buffer, needed a launch that it had not planned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub backfired: bool,
+    /// What the plan expected it to save on instances, in dollars an hour.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saving: Option<f64>,
 }
 
 impl Document for Command {
@@ -191,6 +194,9 @@ pub(crate) struct Notice {
     pub instance_id: String,
     pub kind: NoticeKind,
     pub received_at: Timestamp,
+    /// The time of the event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub announced_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,12 +1,13 @@
-//! Where each service's replicas are, for `plan` and `doctor` alike.
+//! Where each service's replicas are, for `plan`, `doctor` and the metrics alike.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
-use tenon_api::k8s::Pod;
-use tenon_api::requirements::Requirements;
-use tenon_api::{NodePool, Service, Spread, labels};
+
+use crate::k8s::{Node, Pod};
+use crate::requirements::Requirements;
+use crate::{EC2NodeClass, NodePool, Service, Spread, labels};
 
 /// A node's name and zone, and the spread policy of its pool.
 #[derive(Clone, Copy)]
@@ -40,6 +41,32 @@ impl SpreadPolicy {
     pub fn without_pool<'a>(zones: impl IntoIterator<Item = &'a str>) -> Self {
         Self { spread: Spread::default(), has_several_zones: zones.into_iter().collect::<BTreeSet<_>>().len() > 1 }
     }
+}
+
+/// The topology of each node of a running cluster, by its name.
+pub fn topologies<'a>(
+    nodes: impl IntoIterator<Item = &'a Node>,
+    pools: impl IntoIterator<Item = &'a NodePool>,
+    classes: impl IntoIterator<Item = &'a EC2NodeClass>,
+) -> BTreeMap<&'a str, NodeTopology<'a>> {
+    let (nodes, classes) = (Vec::from_iter(nodes), Vec::from_iter(classes));
+    let zones: BTreeSet<&str> = nodes.iter().filter_map(|node| node.metadata.label(labels::ZONE)).collect();
+    let policy_of = |pool: &NodePool| {
+        let reference = &pool.spec.template.spec.node_class_ref;
+        let class = classes.iter().find(|it| reference.kind == "EC2NodeClass" && it.metadata.name == reference.name);
+        match class.map(|class| &class.status.subnets).filter(|subnets| !subnets.is_empty()) {
+            Some(subnets) => SpreadPolicy::of_pool(pool, subnets.iter().map(|it| (&*it.zone, &*it.zone_id))),
+            // Until a class's status lists its subnets, the zones that have nodes stand in for theirs.
+            None => SpreadPolicy::of_pool(pool, zones.iter().map(|zone| (*zone, ""))),
+        }
+    };
+    let policies: BTreeMap<_, _> = pools.into_iter().map(|pool| (&*pool.metadata.name, policy_of(pool))).collect();
+    let without_pool = SpreadPolicy::without_pool(zones.iter().copied());
+    let topologies = nodes.into_iter().map(|Node { metadata, .. }| {
+        let policy = metadata.label(labels::NODE_POOL).and_then(|pool| policies.get(pool)).unwrap_or(&without_pool);
+        (&*metadata.name, NodeTopology { node: &metadata.name, zone: metadata.label(labels::ZONE), policy: *policy })
+    });
+    topologies.collect()
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

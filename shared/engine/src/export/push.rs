@@ -1,0 +1,118 @@
+//! Sends the series by remote write, beside the loop.
+//!
+//! Prometheus refuses a sample that is older than the newest of its series. So a sample is dated while its process
+//! holds the lease, is never sent twice, and a new holder lets the last push of the one before it land first.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tenon_api::Duration;
+use tokio::task::JoinSet;
+
+use super::detail::Detail;
+use crate::ports::clock::Clock;
+use crate::ports::remote_write::{RemoteWrite, Sample};
+use crate::series::{Scrape, Series};
+use crate::time::{millis, minutes, seconds};
+
+/// How long an invocation stays for its last push.
+const LAST_PUSH: Duration = seconds(5);
+/// Prometheus stops showing a series this long after its last sample, with or without a marker.
+const LOOKBACK: Duration = minutes(5);
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PushSettings {
+    pub interval: Duration,
+    pub detail: Detail,
+}
+
+impl Default for PushSettings {
+    fn default() -> Self {
+        Self { interval: minutes(1), detail: Detail::default() }
+    }
+}
+
+pub(crate) struct Pusher {
+    endpoint: Arc<dyn RemoteWrite>,
+    clock: Arc<dyn Clock>,
+    pub settings: PushSettings,
+    due_at: Timestamp,
+    /// Another process has held the lease, and which series it was sending is not known yet.
+    is_taking_over: bool,
+    /// The series that Prometheus may be showing, each with the time of its last sample.
+    shown: BTreeMap<Series, Timestamp>,
+    pushed_at: Timestamp,
+    /// At most one, which gives the time of its samples if they were stored.
+    in_flight: JoinSet<Option<Timestamp>>,
+}
+
+impl Pusher {
+    pub fn new(endpoint: Arc<dyn RemoteWrite>, clock: Arc<dyn Clock>, settings: PushSettings) -> Self {
+        let (due_at, is_taking_over, shown, pushed_at, in_flight) = Default::default();
+        Self { endpoint, clock, settings, due_at, is_taking_over, shown, pushed_at, in_flight }
+    }
+
+    pub fn note_lease_taken(&mut self, is_from_another: bool) {
+        self.due_at = LAST_PUSH.after(self.clock.now());
+        self.is_taking_over |= is_from_another;
+    }
+
+    pub fn wants_scrape(&self) -> bool {
+        self.is_taking_over || self.clock.now() >= self.due_at
+    }
+
+    /// Pushes it if that is due. Otherwise it only stands in for what the last holder was sending.
+    pub fn take_scrape(&mut self, scrape: Scrape, time: Timestamp) {
+        self.is_taking_over = false;
+        if self.clock.now() >= self.due_at {
+            self.push(scrape, time, self.settings.interval.after(self.clock.now()));
+        } else {
+            self.shown.extend(scrape.into_iter().map(|(series, _)| (series, time)));
+        }
+    }
+
+    /// For when the lease has been let go. Lambda freezes the process on return, so no push may outlast this.
+    pub async fn finish(&mut self, last: Option<(Scrape, Timestamp)>, deadline: Timestamp) {
+        if let Some((scrape, time)) = last {
+            self.push(scrape, time, LAST_PUSH.after(self.clock.now()).min(deadline));
+            if let Some(stored) = self.in_flight.join_next().await {
+                self.forget_ended(stored.ok().flatten());
+            }
+        }
+        self.in_flight = JoinSet::new();
+    }
+
+    /// A push that is still out is given up, since this one has newer values and the same markers.
+    fn push(&mut self, scrape: Scrape, time: Timestamp, give_up_at: Timestamp) {
+        match std::mem::take(&mut self.in_flight).try_join_next() {
+            Some(stored) => self.forget_ended(stored.ok().flatten()),
+            None => self.forget_ended(None),
+        }
+        let time = time.max(millis(1).after(self.pushed_at));
+        (self.pushed_at, self.due_at) = (time, self.settings.interval.after(self.clock.now()));
+        let ended = self.shown.keys().filter(|series| !scrape.contains(series));
+        let mut samples: Vec<_> = ended.map(|series| Sample { series: series.clone(), value: None }).collect();
+        for (series, value) in scrape {
+            self.shown.insert(series.clone(), time);
+            samples.push(Sample { series, value: Some(value) });
+        }
+        let (endpoint, clock) = (self.endpoint.clone(), self.clock.clone());
+        self.in_flight.spawn(async move {
+            let result = tokio::select! {
+                biased;
+                result = endpoint.write(&samples, time) => result,
+                () = clock.sleep_until(give_up_at) => Err("the endpoint did not take them in time".to_owned()),
+            };
+            result.inspect_err(|error| tracing::warn!(error, series = samples.len(), "metrics not pushed")).ok()?;
+            Some(time)
+        });
+    }
+
+    /// Forgets the series whose markers were stored at this time, and those that have lapsed by themselves.
+    fn forget_ended(&mut self, stored_at: Option<Timestamp>) {
+        let now = self.clock.now();
+        self.shown.retain(|_, last| Some(*last) >= stored_at && now < LOOKBACK.after(*last));
+    }
+}
