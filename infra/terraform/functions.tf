@@ -32,6 +32,7 @@ locals {
   })
 
   own_environment = {
+    tick         = local.metrics_environment
     interruption = var.interruption_kubeconfig_parameter == null ? {} : { TENON_KUBECONFIG_PARAMETER = var.interruption_kubeconfig_parameter }
   }
 

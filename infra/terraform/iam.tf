@@ -18,6 +18,8 @@ module "policies" {
   may_create_spot_role  = !var.create_spot_role
 
   interruption_kubeconfig_parameter = var.interruption_kubeconfig_parameter
+  prometheus_workspace_arn          = local.workspace_arn
+  prometheus_token_parameter        = try(var.prometheus.token_parameter, null)
 }
 
 locals {

@@ -148,6 +148,11 @@ variable "settings" {
     condition     = !contains(keys(var.settings), "TENON_ZONAL_SHIFT")
     error_message = "Use the input zonal_shift in place of TENON_ZONAL_SHIFT. It also grants the permission."
   }
+
+  validation {
+    condition     = !anytrue([for key in keys(var.settings) : startswith(key, "TENON_REMOTE_WRITE_") || key == "TENON_CLOUDWATCH_BY_POOL"])
+    error_message = "Use the inputs prometheus and cloudwatch_by_pool in place of TENON_REMOTE_WRITE_* and TENON_CLOUDWATCH_BY_POOL. The first also grants the permission."
+  }
 }
 
 variable "kubeconfig_parameter" {
@@ -383,6 +388,74 @@ variable "create_access_entries" {
 
 variable "create_spot_role" {
   description = "Creates the account's AWSServiceRoleForEC2Spot, which fails if it exists. Otherwise the first spot launch may create it."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "prometheus" {
+  description = "Where tick pushes its metrics by remote write: a workspace of Amazon Managed Service for Prometheus, or a URL with or without a bearer token. See docs/metrics.md."
+  type = object({
+    workspace_arn    = optional(string)
+    url              = optional(string)
+    token_parameter  = optional(string)
+    labels           = optional(map(string), {})
+    detail           = optional(set(string), ["nodes"])
+    interval_seconds = optional(number, 60)
+  })
+  default = null
+
+  validation {
+    condition     = var.prometheus == null ? true : var.prometheus.workspace_arn != null || var.prometheus.url != null
+    error_message = "prometheus needs a workspace_arn or a url."
+  }
+
+  validation {
+    condition     = try(var.prometheus.workspace_arn, null) == null || can(regex("^arn:aws[a-z-]*:aps:[a-z0-9-]+:[0-9]{12}:workspace/ws-[0-9a-f-]+$", var.prometheus.workspace_arn))
+    error_message = "prometheus.workspace_arn is the ARN of one workspace, such as arn:aws:aps:eu-west-1:111122223333:workspace/ws-0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f."
+  }
+
+  validation {
+    condition     = try(var.prometheus.url, null) == null || can(regex("^https?://[^/@?#\\s]+(/\\S*)?$", var.prometheus.url))
+    error_message = "prometheus.url is an http or https URL, without a user or a password."
+  }
+
+  validation {
+    condition     = try(var.prometheus.token_parameter, null) == null || can(regex("^([\\w.-]+|(/[\\w.-]+)+)$", var.prometheus.token_parameter))
+    error_message = "prometheus.token_parameter is a parameter's name, such as /tenon/prod/prometheus-token, and not its ARN or its value."
+  }
+
+  validation {
+    condition     = var.prometheus == null ? true : var.prometheus.workspace_arn == null || var.prometheus.token_parameter == null
+    error_message = "A workspace takes signed requests, so prometheus.workspace_arn cannot go with token_parameter."
+  }
+
+  validation {
+    condition     = !can(regex("^http:", var.prometheus.url)) || !can(coalesce(var.prometheus.workspace_arn, var.prometheus.token_parameter))
+    error_message = "prometheus.url must be https when its requests carry credentials."
+  }
+
+  validation {
+    condition = var.prometheus == null ? true : alltrue([
+      for name, value in var.prometheus.labels :
+      can(regex("^[a-zA-Z_]\\w*$", name)) && !can(regex("^(__.*|le|quantile)$", name)) && can(regex("^[^,]*$", value))
+    ])
+    error_message = "Each key of prometheus.labels is the name of a Prometheus label, and no value has a comma."
+  }
+
+  validation {
+    condition     = var.prometheus == null ? true : length(setsubtract(var.prometheus.detail, ["nodes", "pods", "offerings"])) == 0
+    error_message = "prometheus.detail holds some of nodes, pods and offerings."
+  }
+
+  validation {
+    condition     = var.prometheus == null ? true : contains(range(5, 121), var.prometheus.interval_seconds)
+    error_message = "prometheus.interval_seconds is a whole number from 5 to 120."
+  }
+}
+
+variable "cloudwatch_by_pool" {
+  description = "Also gives CloudWatch the metrics by NodePool and by reason, each of which it charges for. See docs/metrics.md."
   type        = bool
   default     = false
   nullable    = false

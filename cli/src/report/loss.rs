@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use tenon_api::replicas::{Domain, NodeTopology, Replicas, ServiceName, SpreadPolicy, Stacked};
 use tenon_planner::Snapshot;
 
 use super::node::Node;

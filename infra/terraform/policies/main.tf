@@ -20,7 +20,7 @@ locals {
     tick = merge(
       local.use_table, local.reach_cluster.tick, local.join_vpc, local.read_prices, local.publish,
       local.discover, local.launch, local.remove, local.manage_profiles, local.adopt, local.create_spot_role,
-      local.encrypt_disks, local.read_shifts,
+      local.encrypt_disks, local.read_shifts, local.push_metrics,
     )
   }
 
@@ -78,6 +78,17 @@ locals {
       Action    = ["arc-zonal-shift:GetManagedResource"]
       Resource  = ["*"]
       Condition = { StringEquals = { "arc-zonal-shift:ResourceIdentifier" = "${local.arn.eks}:cluster/${var.cluster_name}" } }
+    }
+  }
+
+  push_metrics = {
+    WriteToWorkspace = var.prometheus_workspace_arn == null ? null : {
+      Action   = ["aps:RemoteWrite"]
+      Resource = [var.prometheus_workspace_arn]
+    }
+    ReadPrometheusToken = var.prometheus_token_parameter == null ? null : {
+      Action   = ["ssm:GetParameter"]
+      Resource = ["${local.arn.ssm}:parameter/${trimprefix(var.prometheus_token_parameter, "/")}"]
     }
   }
 

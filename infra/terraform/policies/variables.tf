@@ -58,6 +58,18 @@ variable "zonal_shift" {
   default     = false
 }
 
+variable "prometheus_workspace_arn" {
+  description = "The workspace of Amazon Managed Service for Prometheus that tick writes to, if any."
+  type        = string
+  default     = null
+}
+
+variable "prometheus_token_parameter" {
+  description = "The parameter with the bearer token for remote write, if any."
+  type        = string
+  default     = null
+}
+
 variable "in_vpc" {
   description = "Whether tick and interruption are attached to a VPC."
   type        = bool

@@ -83,6 +83,7 @@ pub(crate) struct Meter {
     pub reported_at: Timestamp,
     /// These have yet to get into the record, which a failure often makes void.
     pub uncounted_pass_failures: u64,
+    pub levels_due_at: Timestamp,
     pub has_planned: bool,
     pub unschedulable_pods: usize,
     /// These wait for a pool to wake, which is no cause for alarm.

@@ -13,7 +13,11 @@ def lab_deployments() -> list[dict[str, Json]]:
     """The policies of the two ways in which tests configure the functions: for EKS, and with a kubeconfig."""
     return [
         policies(event_bus="default", adopt_karpenter_nodes=True, zonal_shift=True),
-        policies(event_bus="default", kubeconfig_parameter=account.KUBECONFIG_PARAMETER),
+        policies(
+            event_bus="default",
+            kubeconfig_parameter=account.KUBECONFIG_PARAMETER,
+            prometheus_token_parameter=account.PROMETHEUS_TOKEN_PARAMETER,
+        ),
     ]
 
 

@@ -1,4 +1,4 @@
-"""A real Prometheus on loopback, holding a past that the caller makes up.
+"""A real Prometheus on loopback, holding what Tenon sends it or a past that the caller makes up.
 
 conda-forge's package has no `promtool`, so the past goes in by remote write. Unlike a backfill, that can carry the
 marker with which a scrape ends a series. Without it a series would linger in queries for five minutes.
@@ -6,6 +6,7 @@ marker with which a scrape ends a series. Without it a series would linger in qu
 
 import contextlib
 import ctypes
+import json
 import signal
 import struct
 import subprocess
@@ -59,12 +60,12 @@ class Prometheus:
             for batch, encoded in samples.items():
                 batches[batch] += _field(1, labels + encoded)
         for _, request in sorted(batches.items()):
-            self._post("write", _snappy(bytes(request)))
+            self.post("write", _snappy(bytes(request)))
 
     def query(self, expression: str, second: int) -> list[Json]:
-        return list(self._post("query", {"query": expression, "time": str(second)}).json()["data"]["result"])
+        return list(self.post("query", {"query": expression, "time": str(second)}).json()["data"]["result"])
 
-    def _post(self, endpoint: str, body: bytes | dict[str, str]) -> requests.Response:
+    def post(self, endpoint: str, body: bytes | dict[str, str]) -> requests.Response:
         response = self._http.post(f"{self.url}/api/v1/{endpoint}", data=body, timeout=60)
         if not response.ok:
             raise LabError(f"Prometheus refused a {endpoint}: {response.text}")
@@ -72,10 +73,11 @@ class Prometheus:
 
 
 @contextlib.contextmanager
-def running(directory: Path) -> Iterator[Prometheus]:
-    """Keeps its data and log in `directory`. It ends with this process, even if that is killed."""
+def running(directory: Path, target: str | None = None) -> Iterator[Prometheus]:
+    """Keeps its data and log in `directory`, and scrapes `target`. It ends with this process, even a killed one."""
     address, settings, log = f"127.0.0.1:{ports.reserve()}", directory / "prometheus.yml", directory / "prometheus.log"
-    settings.write_text("{}\n")
+    job = {"job_name": "tenon", "scrape_interval": "15s", "static_configs": [{"targets": [target]}]}
+    settings.write_text(json.dumps({"scrape_configs": [job] if target else []}))
     command = [
         str(tools.conda(PACKAGES) / "prometheus"),
         f"--config.file={settings}",

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from lab import infra_tools, isolation, prometheus, tools
+from lab import infra_tools, isolation, prometheus, promtool, tools
 from lab.common import LabError
 from lab.layout import ROOT
 from lab.peer import Peer
@@ -58,6 +58,7 @@ def _isolate(parts: list[str]) -> None:
     tools.conda(tools.KUBERNETES)
     tools.conda((infra_tools.OPENTOFU,))
     tools.conda(prometheus.PACKAGES)
+    promtool.install()
     if "deploy" in parts:
         infra_tools.install()
     isolation.enter()

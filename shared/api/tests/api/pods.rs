@@ -138,3 +138,13 @@ fn replicas_share_their_spec_and_labels() {
     });
     assert!(Arc::ptr_eq(&a.spec, &b.spec) && Arc::ptr_eq(&a.labels, &b.labels));
 }
+
+#[test]
+fn limits_add_up_as_requests_do_and_get_the_overhead_only_where_they_are_set() {
+    let containers = "[{resources: {limits: {cpu: 1}}}, {resources: {limits: {cpu: 2}, requests: {memory: 1Gi}}}]";
+    let limits = |more: &str| pod(&format!("spec: {{containers: {containers}, {more}}}")).limits;
+    let with_overhead = limits("overhead: {cpu: 250m, memory: 1Mi}");
+    assert_eq!((with_overhead.get("cpu").milli(), with_overhead.get("memory").milli()), (3250, 0));
+    assert_eq!(limits("initContainers: [{resources: {limits: {cpu: 4}}}]").get("cpu").milli(), 4000);
+    assert_eq!(limits("resources: {limits: {cpu: 5}}").get("cpu").milli(), 5000);
+}

@@ -3,11 +3,16 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_api::Duration;
 
 use super::engine::Engine;
 use crate::export::{PushSettings, Pusher, Sources, scrape};
 use crate::ports::remote_write::RemoteWrite;
 use crate::series::{Scrape, tenon};
+use crate::time::seconds;
+
+/// Working out the stored gauges looks at every pending pod, which not every pass should.
+const LEVELS_EVERY: Duration = seconds(5);
 
 impl Engine {
     /// The holder of the lease then pushes at every interval, and when its invocation ends.
@@ -36,7 +41,8 @@ impl Engine {
         for _ in 0..std::mem::take(&mut state.meter.uncounted_pass_failures) {
             state.tally().count(&tenon::PASS_FAILURES, &[]);
         }
-        if self.meter.has_planned {
+        if self.meter.has_planned && (is_leaving || now >= self.meter.levels_due_at) {
+            self.meter.levels_due_at = LEVELS_EVERY.after(now);
             let (left_out, waits_begin) = (self.meter.unschedulable_pods as u64, self.waits_begin());
             self.term.record.counters.set_level(&tenon::LEFT_OUT_OF_PLAN, left_out, now);
             self.term.record.counters.set_level(&tenon::WAITS_BEGIN, waits_begin, now);

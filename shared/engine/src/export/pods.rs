@@ -68,7 +68,7 @@ fn add_waits(scrape: &mut Scrape, sources: &Sources<'_>) {
     let level = |family: &Family| sources.record.counters.stored(family).map_or(0, Counts::level);
     let pending = || sources.view.snapshot.pending_pods();
     let count = pending().count() as f64;
-    // The stored figure can be half a minute old.
+    // The stored figure can be some 40 s old.
     let unschedulable = count.min(level(&tenon::LEFT_OUT_OF_PLAN) as f64);
     scrape.add(&tenon::PENDING_PODS, &[], count);
     scrape.add(&tenon::UNSCHEDULABLE_PODS, &[], unschedulable);

@@ -83,7 +83,7 @@ struct Transition {
 
 impl Transitions {
     pub fn note_pod(&mut self, pod: &Pod) {
-        if pod.ready_since.is_some() {
+        if pod.is_ready() {
             if self.starting.remove(&pod.uid) && pod.created_at.is_some() {
                 self.push(&karpenter::POD_STARTUP, &[], pod.created_at, pod.ready_since);
             }

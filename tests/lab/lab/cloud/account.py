@@ -14,6 +14,7 @@ TABLE = "tenon"
 QUEUE = "tenon"
 NODE_ROLE = "node"
 KUBECONFIG_PARAMETER = "/tenon/lab/kubeconfig"
+PROMETHEUS_TOKEN_PARAMETER = "/tenon/lab/prometheus-token"
 ZONE_IDS = {f"{REGION}{letter}": f"use1-az{number}" for letter, number in zip("abcdef", "612435", strict=True)}
 
 FUNCTIONS = ("tick", "interruption", "catalog")

@@ -1,5 +1,8 @@
 //! The Prometheus series: what they count, and that pushing them is in nobody's way.
 
+use tenon_api::k8s::Interner;
+use tenon_engine::export::{Detail as Wanted, read_metrics};
+use tenon_engine::ports::object::Object;
 use tenon_engine::ports::store::{Item, Key, Write};
 use tenon_simulator::calls::Digest;
 use tenon_simulator::faults::{Fault, Service};
@@ -217,8 +220,9 @@ fn a_pod_start_is_timed_and_failed_calls_are_counted() {
         comes_to(sim, "karpenter_pods_startup_duration_seconds_count", &[], 1.0);
         let world = sim.world();
         let pod = &world.live_pods_of("web")[0];
-        let waited = pod.ready_since.unwrap().duration_since(pod.created_at.unwrap()).as_secs_f64();
-        assert_eq!(shown(&world, "karpenter_pods_startup_duration_seconds", &[r#"quantile="1""#]), Some(waited));
+        let waited = pod.started_at.unwrap().duration_since(pod.created_at.unwrap()).as_secs_f64();
+        let longest = shown(&world, "karpenter_pods_startup_duration_seconds", &[r#"quantile="1""#]).unwrap();
+        assert!((waited..waited + 2.0).contains(&longest), "{longest} is not {waited}");
         assert!(waited > 20.0 && shown(&world, "tenon_launch_failures_total", &[r#"reason="refused""#]) > Some(0.0));
         assert_eq!(shown(&world, "karpenter_cloudprovider_duration_seconds_count", &[r#"method="Create""#]), Some(1.0));
     });
@@ -233,4 +237,25 @@ fn an_observer_sends_nothing_under_karpenters_names() {
         edit_prometheus(sim, |prometheus| assert!(prometheus.latest.keys().all(|name| name.starts_with("tenon_"))));
         assert_eq!(sim.world().table.list("metric").count(), 0);
     }));
+}
+
+#[test]
+fn above_the_limit_no_node_has_series_of_its_own_and_a_metric_says_so() {
+    let sim = Scenario::new(Style::Watch, Journal::new(Detail::Errors));
+    let text_for = |count: usize| {
+        let nodes = (0..count).map(|number| {
+            let node = json!({"metadata": {"name": format!("n{number}")}, "status": {"allocatable": {"cpu": "1500m"}}});
+            Object::decode(Kind::Node, &node.to_string(), &mut Interner::default()).unwrap()
+        });
+        let (store, catalog, now) = (sim.store(), Default::default(), sim.world().now);
+        let scrape = read_metrics(&store, nodes.collect(), &catalog, Wanted::default(), now);
+        sim.runtime.block_on(scrape).unwrap().to_string()
+    };
+    let (at_limit, above) = (text_for(1000), text_for(1001));
+    assert!(
+        at_limit.contains(r#"karpenter_nodes_allocatable{resource_type="cpu",node_name="n999",managed="false"} 1.5"#)
+    );
+    assert!(at_limit.contains(r#"tenon_detail_left_out{detail="nodes"} 0"#));
+    assert!(above.contains(r#"tenon_detail_left_out{detail="nodes"} 1"#) && !above.contains("node_name"));
+    assert!(above.contains("karpenter_cluster_state_node_count 1001"));
 }
