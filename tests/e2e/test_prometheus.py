@@ -79,7 +79,9 @@ def test_pushed_metrics_outlive_a_process_and_fill_every_panel(tenon: Tenon, ser
     comes_to(server, f'karpenter_nodes_total_pod_requests{{node_name="{first["node"]}", resource_type="cpu"}}', 1.5)
 
     tenon.stop()
+    stopped_at = time.time()
     tenon.start("watch", 2, **settings)
+    comes_to(server, f"tenon_last_pass_timestamp_seconds > bool {stopped_at}", 1)
     tenon.control("interrupt", instance_id=first["id"])
     tenon.await_gone(first)
     tenon.settle(2)
@@ -95,7 +97,7 @@ def test_pushed_metrics_outlive_a_process_and_fill_every_panel(tenon: Tenon, ser
     assert total(server, 'karpenter_cloudprovider_errors_total{method="Create"}') == 1
     assert total(server, 'karpenter_interruption_received_messages_total{message_type="spot_interrupted"}') == 1
     assert total(server, "karpenter_interruption_message_queue_duration_seconds_count")
-    assert total(server, 'karpenter_pods_state{phase="Running", ready="true", capacity_type="spot", name=""}') == 1
+    comes_to(server, 'karpenter_pods_state{phase="Running", ready="true", capacity_type="spot", name=""}', 1)
     assert total(server, "tenon_price_dollars_per_hour") == pytest.approx(last["price"], rel=1e-3)
 
     panels = panel_queries()

@@ -24,8 +24,10 @@ impl Engine {
         if has_read_record {
             self.view.transitions.discard();
         }
+        // This comes before the first pass, which may end a series that the last holder was sending.
+        let inherited = if has_read_record { self.scrape() } else { None };
         if let Some(pusher) = &mut self.pusher {
-            pusher.note_lease_taken(has_read_record);
+            pusher.note_lease_taken(inherited);
         }
     }
 
@@ -66,10 +68,10 @@ impl Engine {
 
     /// Returns at once: the push runs beside the loop.
     pub(super) fn push_metrics_when_due(&mut self) {
-        if self.pusher.as_ref().is_some_and(Pusher::wants_scrape)
+        if self.pusher.as_ref().is_some_and(Pusher::is_due)
             && let (Some(scrape), Some(pusher)) = (self.scrape(), &mut self.pusher)
         {
-            pusher.take_scrape(scrape, self.now);
+            pusher.start(scrape, self.now);
         }
     }
 
@@ -84,6 +86,8 @@ impl Engine {
     /// There is none while a write is in doubt, since the counters may then be ahead of the table.
     fn scrape(&self) -> Option<Scrape> {
         let detail = self.pusher.as_ref().filter(|_| self.term.record.is_trusted())?.settings.detail;
+        // The observer will not do, since there is none before the first pass.
+        let karpenter = self.config.karpenter_leases.running_karpenter(&self.view, self.now);
         let sources = Sources {
             now: self.now,
             view: &self.view,
@@ -91,7 +95,7 @@ impl Engine {
             catalog: &self.config.environment.catalog,
             directive: self.config.directive,
             last_pass_at: self.lease.last_pass_at,
-            is_observing: self.observer.is_some(),
+            is_observing: self.settings.dry_run || karpenter.is_some(),
             is_synced: self.view.is_current(),
         };
         Some(scrape(&sources, detail))

@@ -12,7 +12,9 @@ use crate::state::record::document::ALL;
 
 pub(super) fn add(scrape: &mut Scrape, sources: &Sources<'_>, each_offering: bool) {
     for pool in sources.view.pools().map(|pool| &*pool.metadata.name) {
-        scrape.add(&tenon::PRICE, &[pool, CapacityType::OnDemand.as_str()], 0.0);
+        for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {
+            scrape.add(&tenon::PRICE, &[pool, capacity_type.as_str()], 0.0);
+        }
         for family in [&tenon::IDLE_PRICE, &tenon::SPOT_SAVING, &tenon::UNPRICED_NODES] {
             scrape.add(family, &[pool], 0.0);
         }

@@ -39,8 +39,6 @@ pub(crate) struct Pusher {
     clock: Arc<dyn Clock>,
     pub settings: PushSettings,
     due_at: Timestamp,
-    /// Another process has held the lease, and which series it was sending is not known yet.
-    is_taking_over: bool,
     /// The series that Prometheus may be showing, each with the time of its last sample.
     shown: BTreeMap<Series, Timestamp>,
     pushed_at: Timestamp,
@@ -50,46 +48,39 @@ pub(crate) struct Pusher {
 
 impl Pusher {
     pub fn new(endpoint: Arc<dyn RemoteWrite>, clock: Arc<dyn Clock>, settings: PushSettings) -> Self {
-        let (due_at, is_taking_over, shown, pushed_at, in_flight) = Default::default();
-        Self { endpoint, clock, settings, due_at, is_taking_over, shown, pushed_at, in_flight }
+        let (due_at, shown, pushed_at, in_flight) = Default::default();
+        Self { endpoint, clock, settings, due_at, shown, pushed_at, in_flight }
     }
 
-    pub fn note_lease_taken(&mut self, is_from_another: bool) {
-        self.due_at = LAST_PUSH.after(self.clock.now());
-        self.is_taking_over |= is_from_another;
+    /// `inherited` stands in for what the last holder was sending, if that was another process.
+    pub fn note_lease_taken(&mut self, inherited: Option<Scrape>) {
+        let now = self.clock.now();
+        self.due_at = LAST_PUSH.after(now);
+        self.shown.extend(inherited.into_iter().flatten().map(|(series, _)| (series, now)));
     }
 
-    pub fn wants_scrape(&self) -> bool {
-        self.is_taking_over || self.clock.now() >= self.due_at
+    pub fn is_due(&self) -> bool {
+        self.clock.now() >= self.due_at
     }
 
-    /// Pushes it if that is due. Otherwise it only stands in for what the last holder was sending.
-    pub fn take_scrape(&mut self, scrape: Scrape, time: Timestamp) {
-        self.is_taking_over = false;
-        if self.clock.now() >= self.due_at {
-            self.push(scrape, time, self.settings.interval.after(self.clock.now()));
-        } else {
-            self.shown.extend(scrape.into_iter().map(|(series, _)| (series, time)));
-        }
+    pub fn start(&mut self, scrape: Scrape, time: Timestamp) {
+        self.push(scrape, time, self.settings.interval.after(self.clock.now()));
     }
 
     /// For when the lease has been let go. Lambda freezes the process on return, so no push may outlast this.
     pub async fn finish(&mut self, last: Option<(Scrape, Timestamp)>, deadline: Timestamp) {
         if let Some((scrape, time)) = last {
             self.push(scrape, time, LAST_PUSH.after(self.clock.now()).min(deadline));
-            if let Some(stored) = self.in_flight.join_next().await {
-                self.forget_ended(stored.ok().flatten());
-            }
+            let stored_at = self.in_flight.join_next().await.and_then(Result::ok).flatten();
+            self.forget_ended(stored_at);
         }
         self.in_flight = JoinSet::new();
     }
 
     /// A push that is still out is given up, since this one has newer values and the same markers.
     fn push(&mut self, scrape: Scrape, time: Timestamp, give_up_at: Timestamp) {
-        match std::mem::take(&mut self.in_flight).try_join_next() {
-            Some(stored) => self.forget_ended(stored.ok().flatten()),
-            None => self.forget_ended(None),
-        }
+        let last = std::mem::take(&mut self.in_flight).try_join_next();
+        self.forget_ended(last.and_then(Result::ok).flatten());
         let time = time.max(millis(1).after(self.pushed_at));
         (self.pushed_at, self.due_at) = (time, self.settings.interval.after(self.clock.now()));
         let ended = self.shown.keys().filter(|series| !scrape.contains(series));

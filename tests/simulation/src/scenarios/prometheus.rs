@@ -66,6 +66,7 @@ fn counters_and_histograms_go_on_through_a_change_of_process() {
         ] {
             comes_to(sim, name, &[label], 3.0);
         }
+        assert_eq!(shown(&sim.world(), "tenon_nodes", &[]), None, "a stage that an earlier process sent is not stale");
     }));
 }
 
