@@ -3,8 +3,7 @@
 //! Every text in it has its control characters spelt out, so that no format can drive a terminal.
 
 use serde::{Serialize, Serializer};
-
-use super::weights::Weights;
+use tenon_planner::weights::Weights;
 
 /// A number with a fixed count of decimals, held as a whole number so that sums are exact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use tenon_planner::weights::{Amounts, Division, Weights, requested};
+
 use super::data::{Fixed, Hourly, Monthly, Percent, Row, RowKind, Total};
 use super::grouping::{By, Grouping, RowKey, pool_of};
 use super::prices::Prices;
 use super::rounding::apportion;
-use super::weights::{Amounts, Division, Weights, requested};
 use crate::output::printable;
 use crate::report::HOURS_A_MONTH;
 use crate::sources::Loaded;

@@ -6,7 +6,7 @@
 //! | `words` | The tables and sentences that those share |
 //! | `obstacles` | Finds what stands in the way of savings, and has the planner price it |
 //! | `ledger`, `notes` | Share every node's price among the rows, and say what the rows leave out |
-//! | `prices`, `weights`, `grouping` | What a node costs, which part of that is a pod's, and whose the pod is |
+//! | `prices`, `grouping` | What a node costs, and whose a pod is |
 //! | `paper` | Carries plans out in a snapshot alone |
 //! | `data`, `rounding` | The report, which is also the JSON and YAML output, and rounding that keeps its sums |
 
@@ -21,14 +21,14 @@ mod prices;
 mod rounding;
 mod spreadsheet;
 mod text;
-mod weights;
 mod words;
 
 use std::process::ExitCode;
 
+use tenon_planner::weights::Weights;
+
 use self::data::CostReport;
 use self::grouping::{By, Grouping};
-use self::weights::Weights;
 use crate::cluster::controllers::Controllers;
 use crate::cluster::warnings;
 use crate::output;

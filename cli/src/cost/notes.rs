@@ -1,11 +1,11 @@
 //! Says what the rows leave out, and what a reader needs in order to trust them.
 
 use tenon_api::k8s::Pod;
+use tenon_planner::weights::{is_nothing, is_overcommitted};
 
 use super::data::{Note, Row, RowKind, Savings};
 use super::grouping::By;
 use super::prices::Prices;
-use super::weights::{is_nothing, is_overcommitted};
 use crate::cluster::skipped;
 use crate::output::{counted, printable, some_of};
 use crate::report::Report;

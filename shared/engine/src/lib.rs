@@ -8,7 +8,8 @@
 //! | Module | Job |
 //! |---|---|
 //! | `driver` | [`Engine`]: the lease's term, and the order of a pass |
-//! | `provision`, `disrupt`, `status`, `observe`, [`export`] | Nodes for pending pods, voluntary moves, the status of pools and classes, what Tenon would do, and the Prometheus series |
+//! | `provision`, `disrupt`, `status`, `observe` | Nodes for pending pods, voluntary moves, the status of pools and classes, and what Tenon would do |
+//! | [`export`] | Builds and pushes the Prometheus series that [`series`] defines |
 //! | `lifecycle` | A claim's stages. Nothing else starts, changes or ends a claim |
 //! | `fleet`, `outbox` | Calls to EC2 and writes to the cluster, which both wait until the record is written |
 //! | `config` | Pools, classes, buffers and the directive, resolved |

@@ -15,6 +15,7 @@
 //! | `prepaid` | How much of the on-demand price the commitments have already paid |
 //! | `arrivals`, `recent_evictions` | Whether pods keep coming into a pool, and how much room they are likely to want |
 //! | `ideal` | What requests would cost with no waste at all |
+//! | [`weights`] | Which part of a node's price is each pod's, and which is idle |
 //! | `pack` | Bin packing, without any knowledge of Kubernetes |
 //! | `check` | Audits a plan independently of the solver, and says which pods may be bound |
 //! | `solve` | Places pods on existing and new nodes |
@@ -48,6 +49,7 @@ mod slot_class;
 mod snapshot;
 mod solve;
 mod static_pools;
+pub mod weights;
 
 pub use buffers::{disrupt_around_buffers, provision_buffers};
 pub use caps::within_caps;

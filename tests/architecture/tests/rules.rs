@@ -63,9 +63,10 @@ fn modules_that(depth: usize, does_it: impl Fn(&Module) -> bool) -> anyhow::Resu
 
 #[test]
 fn each_part_of_the_loop_imports_only_from_the_rows_below_it() {
-    const ROWS: [&[&str]; 6] = [
+    const ROWS: [&[&str]; 7] = [
         &["driver"],
-        &["provision", "disrupt", "status", "observe", "export"],
+        &["provision", "disrupt", "status", "observe"],
+        &["export"],
         &["lifecycle"],
         &["fleet", "outbox"],
         &["config"],

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use tenon_api::{CapacityType, OfferingKey, resources};
+use tenon_api::{CapacityType, OfferingKey};
+use tenon_planner::SnapshotNode;
+use tenon_planner::weights::{Division, Weights, requested};
 
-use super::sources::{Sources, amount};
+use super::sources::Sources;
 use crate::config::all_offerings;
 use crate::series::{Scrape, karpenter, tenon};
 use crate::state::record::claim::Claim;
@@ -49,15 +51,10 @@ fn add_instance(scrape: &mut Scrape, sources: &Sources<'_>, claim: &Claim) {
     }
 }
 
-/// What is free of the node's fullest resource, and so how much smaller the node could be.
+/// All of an instance is idle until it has a Node.
 fn idle_share(sources: &Sources<'_>, claim: &Claim) -> f64 {
-    let Some(node) = sources.view.node_of(claim) else { return 1.0 };
-    let requests = sources.requests_on(&node.metadata.name);
-    let priced = node.status.allocatable.iter().filter(|(name, offered)| {
-        !offered.is_zero() && ![resources::PODS, resources::EPHEMERAL_STORAGE].contains(name)
-    });
-    let fullest = priced.map(|(name, offered)| amount(requests.get(name)) / amount(offered)).fold(0.0, f64::max);
-    (1.0 - fullest).max(0.0)
+    let Some(node) = sources.view.node_of(claim).map(|node| SnapshotNode::of_node(node)) else { return 1.0 };
+    Division::new(&node, requested(&sources.requests_on(&node.name), &node), Weights::default()).idle_share
 }
 
 fn add_catalog(scrape: &mut Scrape, sources: &Sources<'_>, is_blocked: impl Fn(&OfferingKey) -> bool) {

@@ -199,7 +199,10 @@ fn a_move_saves_what_the_price_falls_by() {
         sim.serve(plain_pod());
         let price = || shown(&sim.world(), "tenon_price_dollars_per_hour", &[]).unwrap();
         let (before, idle) = (price(), shown(&sim.world(), "tenon_idle_dollars_per_hour", &[]).unwrap());
-        assert!((0.5..0.65).contains(&(idle / before)), "1.5 of nearly 4 cores are in use: {idle} of {before}");
+        assert!(
+            (0.6..0.7).contains(&(idle / before)),
+            "1.5 of nearly 4 cores and little memory are in use: {idle} of {before}"
+        );
         allow_types(&mut sim.world(), &[]);
         consolidate(&mut sim.world());
         sim.until(minutes(90), |world| world.counters.terminations == 1);

@@ -1,4 +1,4 @@
-//! Which part of a node's price is each pod's.
+//! Which part of a node's price is each pod's, for `tenon cost` and the metrics alike.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,8 @@ use std::str::FromStr;
 use serde::Serialize;
 use tenon_api::Resources;
 use tenon_api::resources::{CPU, MEMORY};
-use tenon_planner::SnapshotNode;
+
+use crate::SnapshotNode;
 
 const GIB: f64 = (1_u64 << 30) as f64;
 const HIGHEST_WEIGHT: f64 = 1e6;
