@@ -38,7 +38,6 @@ pub struct NodeCondition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: ConditionStatus,
-    pub reason: String,
     pub last_transition_time: Option<Timestamp>,
 }
 

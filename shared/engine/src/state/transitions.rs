@@ -49,8 +49,7 @@ impl<'a> Conditioned<'a> {
             Object::NodeClaim(claim) => (&operator::NODE_CLAIM, states(&claim.status.conditions)),
             Object::Node(node) => {
                 let all = node.status.conditions.iter();
-                let states =
-                    all.map(|it| ConditionState::new(&it.kind, it.status, &it.reason, it.last_transition_time));
+                let states = all.map(|it| ConditionState::new(&it.kind, it.status, "", it.last_transition_time));
                 (&operator::NODE, states.collect())
             }
             _ => return None,
