@@ -12,6 +12,8 @@ pub struct Prometheus {
     pub settings: PushSettings,
     /// How long a request takes to arrive.
     pub delay: SignedDuration,
+    /// The rest of each push is lost, as when a rate limit trips.
+    pub most_samples: Option<usize>,
     /// By the series as the text format writes it. One that was marked stale has no value.
     pub latest: BTreeMap<String, (Timestamp, Option<f64>)>,
     pub requests_out_of_order: usize,
@@ -22,7 +24,8 @@ pub struct Prometheus {
 impl Prometheus {
     /// One sample that is out of order fails the whole request.
     pub(crate) fn store(&mut self, samples: &[Sample], time: Timestamp) -> Result<(), String> {
-        let samples: Vec<_> = samples.iter().map(|sample| (sample.series.to_string(), sample.value)).collect();
+        let taken = samples.iter().take(self.most_samples.unwrap_or(usize::MAX));
+        let samples: Vec<_> = taken.map(|sample| (sample.series.to_string(), sample.value)).collect();
         if samples.iter().any(|(series, _)| self.latest.get(series).is_some_and(|(latest, _)| *latest >= time)) {
             self.requests_out_of_order += 1;
             return Err("out of order sample".to_owned());

@@ -89,6 +89,8 @@ impl Pusher {
             self.shown.insert(series.clone(), time);
             samples.push(Sample { series, value: Some(value) });
         }
+        // A push that is cut short loses its end, and the alerts rest on Tenon's own few series.
+        samples.sort_by_key(|sample| !sample.series.is_tenons());
         let (endpoint, clock) = (self.endpoint.clone(), self.clock.clone());
         self.in_flight.spawn(async move {
             let result = tokio::select! {

@@ -30,6 +30,10 @@ pub(crate) enum Part {
 }
 
 impl Series {
+    pub(crate) fn is_tenons(&self) -> bool {
+        self.family.name.starts_with("tenon_")
+    }
+
     pub fn name(&self) -> String {
         let suffix = match self.part {
             Part::Value | Part::Quantile(_) => "",

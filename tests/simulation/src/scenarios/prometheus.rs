@@ -109,6 +109,17 @@ fn the_series_of_a_node_go_stale_with_it_even_if_the_endpoint_was_away() {
 }
 
 #[test]
+fn a_push_that_is_cut_short_still_brings_what_the_alerts_need() {
+    let story = with_prometheus(|sim| {
+        edit_prometheus(sim, |prometheus| prometheus.most_samples = Some(80));
+        sim.serve(plain_pod());
+        assert!(shown(&sim.world(), "tenon_last_pass_timestamp_seconds", &[]).is_some());
+        assert_eq!(shown(&sim.world(), "operator_nodepool_status_condition_count", &[]), None);
+    });
+    in_style(Style::Economy, story);
+}
+
+#[test]
 fn a_slow_endpoint_gets_samples_in_order_through_hand_overs() {
     let story = with_prometheus(|sim| {
         edit_prometheus(sim, |prometheus| {
