@@ -221,6 +221,7 @@ impl Engine {
             self.finish_launches(fraction(LEAVING_TIME, 2).after(clock.now())).await;
             self.pod_activity.store(&mut self.term.record, &self.view);
             self.update_counters(true);
+            self.term.record.history.hurry();
             self.write_record().await?;
         }
         Ok(outcome)

@@ -12,6 +12,8 @@ pub(super) fn note_change(old: Option<&Claim>, claim: &Claim, state: &mut State<
     }
     // The workloads of pods that leave in between are noted as they go.
     if has_become(Claim::is_settled) || has_become(|claim| claim.ending.is_some()) {
+        // A reader of the day on which the node ended must find all that it then ran.
+        state.record.history.forget_workloads(&claim.name);
         for pod in state.view.snapshot.pods_on(claim.node_or_name()).filter(|pod| !pod.is_daemon()) {
             state.record.history.note_workload(&claim.name, pod.workload().to_string(), state.now);
         }

@@ -91,6 +91,19 @@ fn a_workload_that_came_and_went_in_between_is_remembered() {
 }
 
 #[test]
+fn the_page_of_a_removal_names_the_workloads_again() {
+    in_style(Style::Watch, |sim| {
+        sim.serve(plain_pod());
+        // As if they had been written on an earlier day.
+        sim.pages().into_iter().for_each(|page| sim.world().table.write(Write::Delete(page.key)));
+        sim.world().stop_instance(FIRST);
+        sim.settles();
+        let node = sim.past_node(FIRST, HOUR).unwrap();
+        assert!(sim.pages().iter().any(|page| page.body.contains(&format!(r#""{}":{{"workloads""#, node.claim))));
+    });
+}
+
+#[test]
 fn the_evictions_of_the_interruption_function_are_there_once() {
     in_every_style(|sim| {
         sim.world().edit_template(&json!({"requirements": capacity_types(&["spot"])}));

@@ -16,6 +16,8 @@ pub(crate) struct NewHistory {
     /// With none, nothing is written.
     days_kept: u16,
     page: Page,
+    /// The page is worth a write of its own.
+    is_urgent: bool,
     latest: Timestamp,
     /// By claim: hashes of the workloads that this term has noted, so that each is written once.
     noted_workloads: BTreeMap<String, BTreeSet<u64>>,
@@ -24,7 +26,7 @@ pub(crate) struct NewHistory {
 impl NewHistory {
     pub fn note_life(&mut self, claim: &str, life: Life, now: Timestamp) {
         if life.ended_at().is_some() {
-            self.noted_workloads.remove(claim);
+            self.forget_workloads(claim);
         }
         self.add(claim, NodeHistory { life: Some(life), ..Default::default() }, now);
     }
@@ -43,8 +45,19 @@ impl NewHistory {
         }
     }
 
+    /// The node's workloads are written again when they are next noted.
+    pub fn forget_workloads(&mut self, claim: &str) {
+        self.noted_workloads.remove(claim);
+    }
+
+    /// For when the process may not run again.
+    pub fn hurry(&mut self) {
+        self.is_urgent = !self.page.is_empty();
+    }
+
     fn add(&mut self, claim: &str, history: NodeHistory, now: Timestamp) {
         if self.days_kept > 0 {
+            self.is_urgent |= history.life.is_some() || !history.evictions.is_empty();
             self.page.entry(claim.to_owned()).or_default().merge(history);
             self.latest = self.latest.max(now);
         }
@@ -62,14 +75,13 @@ impl NewHistory {
 
     /// Pods come and go all the time, so their workloads wait until a write is made for something else.
     pub fn writes(&self, has_company: bool) -> Vec<Write> {
-        let is_due = has_company || self.page.values().any(|it| it.life.is_some() || !it.evictions.is_empty());
-        if !is_due {
+        if !has_company && !self.is_urgent {
             return Vec::new();
         }
         items_of(&self.page, self.latest, self.days_kept).into_iter().map(Write::Put).collect()
     }
 
     pub fn forget_written(&mut self) {
-        self.page.clear();
+        (self.page, self.is_urgent) = Default::default();
     }
 }
