@@ -13,6 +13,9 @@ use crate::{Options, Snapshot};
 /// A pool is busy if its pods were made in `BUSY_MINUTES` of the last `HISTORY_MINUTES`.
 const HISTORY_MINUTES: usize = 30;
 const BUSY_MINUTES: usize = 4;
+/// In this many of those minutes, some pod must be no replacement for one that Tenon evicted. Replacements count for the
+/// rest, since an eviction erases the age of a pod that had only just come.
+const MINUTES_WITH_ARRIVALS: usize = 2;
 /// The present rate is what was reached in half of this many minutes, so that one burst does not count as a stream.
 const RATE_MINUTES: usize = 6;
 /// The churn is at its highest once this share of the load is new within the history.
@@ -127,7 +130,8 @@ impl Arrivals {
         };
         let nodes = || snapshot.nodes.entries.iter().filter(is_member);
         let census = Census::of(snapshot, nodes(), options);
-        let has_new_pods = census.has_arrivals.iter().filter(|has| **has).count() >= BUSY_MINUTES;
+        let has_new_pods = census.by_minute.iter().filter(|count| **count > 0).count() >= BUSY_MINUTES
+            && census.has_arrivals.iter().filter(|has| **has).count() >= MINUTES_WITH_ARRIVALS;
         let (cpu, new_cpu) = (census.requests.0[0] as f64, census.new_requests.0[0] as f64);
         // Pods that request no CPU give nothing to go by.
         if cpu <= 0.0 || !has_new_pods && !options.busy_pools.contains(&object.metadata.name) {

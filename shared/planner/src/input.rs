@@ -141,7 +141,7 @@ pub struct Options {
     pub resting_services: BTreeSet<String>,
     /// Pools into which the caller has seen pods keep coming. The ages of a pool's pods can also make it busy.
     pub busy_pools: BTreeSet<String>,
-    /// The pods that replace these do not make a pool busy.
+    /// The pods that replace these do not make a pool busy by themselves.
     pub recent_evictions: crate::recent_evictions::RecentEvictions,
     /// The nodes that the last [`Disruption`](crate::Disruption) chose to phase out.
     pub phasing_out: BTreeSet<String>,

@@ -1,4 +1,4 @@
-//! Whose pods Tenon has lately evicted. The pods that replace them are no sign that a pool is busy.
+//! Whose pods Tenon has lately evicted. The pods that replace them do not make a pool busy by themselves.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
