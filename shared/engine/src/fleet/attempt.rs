@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tenon_machines::LaunchTemplate;
 use tokio::sync::OnceCell;
 
@@ -15,6 +16,8 @@ pub(crate) enum Attempt {
     Found(Box<Instance>),
     Answered(FleetOutcome),
     Failed(CloudError),
+    /// The calls before it took so long that the lease may be gone.
+    NotSent,
 }
 
 pub(super) struct LaunchCall {
@@ -25,6 +28,8 @@ pub(super) struct LaunchCall {
     /// Each with the cell that is set once it exists.
     pub templates: Vec<(LaunchTemplate, Arc<OnceCell<()>>)>,
     pub template_limit: TokenBucket,
+    /// After this, CreateFleet could outlast the lease.
+    pub safe_until: Timestamp,
 }
 
 impl LaunchCall {
@@ -38,6 +43,10 @@ impl LaunchCall {
         let creations = self.templates.iter().map(|(template, made)| made.get_or_try_init(|| self.create(template)));
         if let Err(error) = futures::future::try_join_all(creations.collect::<Vec<_>>()).await {
             return Attempt::Failed(error);
+        }
+        // EC2 has no fence, and the process may have been frozen in one of those calls.
+        if self.ports.clock.now() >= self.safe_until {
+            return Attempt::NotSent;
         }
         let outcome = self.ports.cloud.create_fleet(&launch.token, &launch.request).await;
         outcome.map_or_else(Attempt::Failed, Attempt::Answered)

@@ -80,8 +80,8 @@ impl Fleet {
             let made = self.templates.entry(template.name.clone()).or_default().clone();
             templates.push((template, made));
         }
-        let template_limit = self.limits.templates.clone();
-        let call = LaunchCall { ports: self.ports.clone(), claim, is_replay, templates, template_limit };
+        let (template_limit, safe_until) = (self.limits.templates.clone(), inputs.flushed.safe_until());
+        let call = LaunchCall { ports: self.ports.clone(), claim, is_replay, templates, template_limit, safe_until };
         self.tasks.spawn(Subject::claim(&call.claim.name), async move {
             FleetAnswer::Launch { attempt: call.run(&launch).await, claim: call.claim.name.clone() }
         });

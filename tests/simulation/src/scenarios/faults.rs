@@ -70,6 +70,28 @@ fn without_the_fence_a_process_that_thaws_has_the_pool_exceed_its_limit() {
 }
 
 #[test]
+fn a_process_that_thaws_without_its_lease_does_not_send_the_launch_that_it_had_prepared() {
+    // A first launch follows the making of its template, and a replayed one follows a look-up.
+    for (call, is_replay) in [("create_template", false), ("describe_instances", true)] {
+        in_style(Style::Watch, |sim| {
+            sim.run(seconds(10));
+            if is_replay {
+                sim.world().faults.at_next.insert("create_fleet", Fault::Throttled);
+            }
+            sim.world().faults.at_next.insert(call, Fault::Freeze);
+            sim.world().deploy("web", 1, plain_pod());
+            sim.until(SOON, |world| world.faults.at_next.is_empty());
+            let sent = sim.world().calls_of("create_fleet");
+            assert_eq!(sent, usize::from(is_replay));
+            // With the table down, only the clock can tell the process that its lease has run out.
+            sim.world().begin_outage(Service::Table, minutes(5));
+            sim.throughout(minutes(5), |world| world.calls_of("create_fleet") == sent);
+            sim.until(SOON, |world| world.healthy_pods("web") == 1);
+        });
+    }
+}
+
+#[test]
 fn without_the_ownership_check_another_clusters_instance_is_terminated() {
     depends_on(Safeguard::Ownership, Rule::NothingForeignTerminated, |sim| {
         sim.world().add_stranger();

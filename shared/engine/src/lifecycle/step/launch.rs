@@ -96,6 +96,8 @@ pub(super) fn take_answer(draft: &mut Draft<'_>, attempt: &Attempt, next_token: 
             }
             retry_later(draft, &request, &error.code, &error.message);
         }
+        // The next review sends it, if this process still holds the lease.
+        Attempt::NotSent => {}
     }
 }
 
