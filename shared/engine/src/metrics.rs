@@ -49,6 +49,18 @@ impl Metrics {
     pub(crate) fn of_pool(&mut self, pool: &str) -> &mut PoolMetrics {
         self.pools.entry(pool.to_owned()).or_default()
     }
+
+    pub(crate) fn add_up_pools(&mut self) {
+        for pool in self.pools.values() {
+            self.nodes += pool.nodes;
+            self.price_per_hour += pool.price_per_hour;
+            self.failing_pools += usize::from(pool.is_failing);
+            self.launches += pool.launches;
+            self.launch_failures += pool.launch_failures.values().sum::<u64>();
+            self.terminations += pool.terminations.values().sum::<u64>();
+            self.evictions += pool.evictions.values().sum::<u64>();
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -114,15 +126,5 @@ impl Meter {
     pub fn count_failed_pass(&mut self) {
         self.interval.pass_failed += 1;
         self.uncounted_pass_failures += 1;
-    }
-
-    pub fn count_launch(&mut self) {
-        self.interval.launches += 1;
-        self.report.launched += 1;
-    }
-
-    pub fn count_termination(&mut self) {
-        self.interval.terminations += 1;
-        self.report.terminated += 1;
     }
 }

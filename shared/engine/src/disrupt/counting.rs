@@ -20,21 +20,21 @@ fn labels(reason: DisruptionReason, removed: usize, launched: usize) -> [&'stati
 
 pub(super) fn count_start(planned: &Move, state: &mut State<'_>) {
     let labels @ [_, reason, _] = labels(planned.reason, planned.remove.len(), planned.plan.nodes.len());
-    state.tally().count(&karpenter::DECISIONS, &labels);
+    state.metrics().count(&karpenter::DECISIONS, &labels);
     for node in &planned.plan.nodes {
-        count_creation(state.tally(), node, reason);
+        count_creation(state.metrics(), node, reason);
     }
 }
 
 pub(super) fn count_withdrawal(command: &Command, state: &mut State<'_>) {
     let labels = labels(command.reason, command.remove.len(), command.replacements.len());
-    state.tally().count(&karpenter::QUEUE_FAILURES, &labels);
+    state.metrics().count(&karpenter::QUEUE_FAILURES, &labels);
 }
 
 /// The pools of a move that spans several get equal shares.
 pub(super) fn count_saving(command: &Command, state: &mut State<'_>) {
     let Some(saving) = command.saving.filter(|_| command.reason != DisruptionReason::Drifted) else { return };
     for pool in &command.pools {
-        state.tally().observe(&tenon::MOVE_SAVINGS, &[pool], saving / command.pools.len() as f64);
+        state.metrics().observe(&tenon::MOVE_SAVINGS, &[pool], saving / command.pools.len() as f64);
     }
 }

@@ -78,7 +78,7 @@ impl Disrupter {
         let began = lifecycle.state.clock.now();
         let disruption = tenon_planner::disrupt_around_buffers(&mut lifecycle.state.view.snapshot, &options);
         let took = seconds_between(began, lifecycle.state.clock.now());
-        lifecycle.state.tally().observe(&karpenter::EVALUATION, &[], took);
+        lifecycle.state.metrics().observe(&karpenter::EVALUATION, &[], took);
         let rests_until = lifecycle.state.rest_until(20, self.pace.note(&disruption, options.now));
         lifecycle.state.agenda.rest(Chore::Disrupt, rests_until);
         self.next_decision_at = disruption.revisit_at;

@@ -41,7 +41,7 @@ impl Engine {
         let mut state = self.parts().lifecycle.state;
         cloud.count_in(&mut state);
         for _ in 0..std::mem::take(&mut state.meter.uncounted_pass_failures) {
-            state.tally().count(&tenon::PASS_FAILURES, &[]);
+            state.metrics().count(&tenon::PASS_FAILURES, &[]);
         }
         if self.meter.has_planned && (is_leaving || now >= self.meter.levels_due_at) {
             self.meter.levels_due_at = LEVELS_EVERY.after(now);

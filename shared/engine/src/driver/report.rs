@@ -29,8 +29,6 @@ impl Engine {
 
     pub(super) fn report_metrics(&mut self) {
         let (now, snapshot) = (self.ports.clock.now(), &self.view.snapshot);
-        let claims = || self.term.record.claims().values();
-        let prices = claims().filter_map(|claim| snapshot.node_price(claim.node_or_name()));
         let health_of = |pool| health_in(pool, &self.view, &self.term.record);
         let mut metrics = Metrics {
             pending_pods: snapshot.pending_pods().count(),
@@ -38,20 +36,18 @@ impl Engine {
             oldest_pending_seconds: self
                 .oldest_wait_began()
                 .map_or(0, |began| now.duration_since(began).as_secs().max(0)),
-            failing_pools: self.view.pools().filter(|pool| is_failing(&health_of(pool), now)).count(),
-            nodes: claims().count(),
-            price_per_hour: prices.fold(0.0, |sum, price| sum + price),
             observing: self.observer.is_some().into(),
             ..std::mem::take(&mut self.meter.interval)
         };
         for pool in self.view.pools() {
             metrics.of_pool(&pool.metadata.name).is_failing = is_failing(&health_of(pool), now);
         }
-        for claim in claims() {
+        for claim in self.term.record.claims().values() {
             let pool = metrics.of_pool(claim.pool().unwrap_or_default());
             pool.nodes += 1;
             pool.price_per_hour += snapshot.node_price(claim.node_or_name()).unwrap_or(0.0);
         }
+        metrics.add_up_pools();
         self.meter.reported_at = now;
         if let Some(sink) = &self.meter.sink {
             sink(&metrics);

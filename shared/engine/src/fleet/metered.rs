@@ -44,20 +44,20 @@ impl MeteredCloud {
         for noted in std::mem::take(&mut *self.noted.lock().unwrap_or_else(PoisonError::into_inner)) {
             match noted {
                 Noted::Call { method, seconds } => {
-                    state.tally().observe(&karpenter::CLOUD_CALLS, &[method, PROVIDER], seconds)
+                    state.metrics().observe(&karpenter::CLOUD_CALLS, &[method, PROVIDER], seconds)
                 }
                 Noted::Error { method, error } => {
-                    state.tally().count(&karpenter::CLOUD_ERRORS, &[method, PROVIDER, error])
+                    state.metrics().count(&karpenter::CLOUD_ERRORS, &[method, PROVIDER, error])
                 }
                 Noted::RefusedOffering { zone, capacity_type, reason } => {
                     let id = zone_id(state.view, &zone);
-                    state.tally().count(&karpenter::LAUNCH_FAILURES, &[&zone, &id, capacity_type.as_str(), reason]);
+                    state.metrics().count(&karpenter::LAUNCH_FAILURES, &[&zone, &id, capacity_type.as_str(), reason]);
                 }
                 Noted::FailedTermination { instance_id } => {
                     let claim = state.record.claim_of_instance(&instance_id);
                     let zone = claim.map(|claim| claim.offering.zone.clone()).unwrap_or_default();
                     let id = zone_id(state.view, &zone);
-                    state.tally().count(&karpenter::TERMINATION_FAILURES, &[&zone, &id]);
+                    state.metrics().count(&karpenter::TERMINATION_FAILURES, &[&zone, &id]);
                 }
             }
         }

@@ -28,7 +28,7 @@ impl Lifecycle<'_> {
     /// Each notice is acted on once, and is deleted in the same write that records the result.
     pub fn take_notices(&mut self, mut notices: Partition<Notice>) -> Next {
         for notice in notices.values() {
-            count_notice(self.state.tally(), notice);
+            count_notice(self.state.metrics(), notice);
             self.notify_claim_of(&notice.instance_id, Trigger::Notice(notice));
         }
         notices.retain(|_, _| false);

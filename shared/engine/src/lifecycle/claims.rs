@@ -123,7 +123,7 @@ impl Lifecycle<'_> {
             has_listed_instances: self.has_listed_instances(),
         };
         let (claim, intents) = step(claim, &facts, self.state.now);
-        count_step(self.state.tally(), &claim, trigger, &intents);
+        count_step(self.state.metrics(), &claim, trigger, &intents);
         let is_finished = intents.iter().any(|intent| matches!(intent, Intent::Finish(_)));
         let next = intents.into_iter().map(|intent| self.carry_out(intent, &claim)).collect();
         (if is_finished { None } else { Some(claim) }, next)
@@ -164,20 +164,13 @@ impl Lifecycle<'_> {
             Intent::LearnFrom(node) => self.config.learn_from(claim, &node, state),
             Intent::PlanAtOnce => self.must_plan_at_once = true,
             Intent::NoteLaunch => self.note_launch(claim),
-            Intent::NoteShortage(message) => {
-                state.meter.interval.launch_failures += 1;
-                health::note_launch(claim, Some(message), state);
-            }
+            Intent::NoteShortage(message) => health::note_launch(claim, Some(message), state),
             Intent::NoteLaunchFailure { code, message } => {
                 tracing::warn!(claim = name, code, error = message, "launch failed");
-                state.meter.interval.launch_failures += 1;
                 health::note_launch(claim, Some(with_remedy(&code, &message)), state);
             }
             Intent::NoteRegistration => tracing::info!(claim = name, node = claim.node_name, "registered"),
-            Intent::NoteRegistrationFailure(message) => {
-                state.meter.interval.launch_failures += u64::from(claim.instance.is_some());
-                self.config.note_registration(claim, Some(&message), state);
-            }
+            Intent::NoteRegistrationFailure(message) => self.config.note_registration(claim, Some(&message), state),
             Intent::ExplainRegistrationFailure(message) => {
                 tracing::warn!(claim = name, error = message, "the instance died before it joined");
                 health::explain_failure(claim, message, state);
@@ -206,7 +199,6 @@ impl Lifecycle<'_> {
         }
         let (instance, capacity_type) = (claim.instance_id(), capacity_type.as_str());
         tracing::info!(claim = claim.name, instance, instance_type, zone, capacity_type, "launched");
-        self.state.meter.count_launch();
         health::note_launch(claim, None, &mut self.state);
         self.state.agenda.wake_at(Chore::Notices, self.next_notices_at());
     }
@@ -221,9 +213,7 @@ impl Lifecycle<'_> {
     fn finish(&mut self, claim: &Claim, tombstone: Tombstone) {
         let state = &mut self.state;
         tracing::info!(claim = claim.name, instance = claim.instance_id(), reason = ?tombstone.reason, "claim ended");
-        if claim.instance.is_some() {
-            state.meter.count_termination();
-        } else {
+        if claim.instance.is_none() {
             // An instance may have been launched after all.
             state.agenda.wake_at(Chore::Inventory, seconds(10).after(state.now));
         }

@@ -36,7 +36,7 @@ impl Lifecycle<'_> {
     pub fn create_claim(&mut self, planned: &PlannedNode, reason: String) {
         if let Some(new) = self.prepare_claim(planned, reason) {
             self.start_claim(new, planned);
-            count_creation(self.state.tally(), planned, "provisioned");
+            count_creation(self.state.metrics(), planned, "provisioned");
         }
     }
 

@@ -91,11 +91,7 @@ impl Outbox {
                 return Next::NOW;
             }
             (effect, _) => {
-                if let Effect::Evict(pod) | Effect::DeletePod(pod, _) | Effect::Release(pod, _) = &effect {
-                    note_displaced_pod(pod, state);
-                }
-                note_eviction(&effect, state);
-                if let Some(event) = report_pod_change(&effect, state) {
+                if let Some(event) = note_pod_change(&effect, state) {
                     self.events.tell(event, state);
                 }
                 return Next::At(self.retries.wait_for_watch(target, state.now));
@@ -170,33 +166,15 @@ fn is_unchanged(target: &Target, written: &Object, state: &State<'_>) -> bool {
     known.map(|meta| &meta.resource_version) == written.metadata().map(|meta| &meta.resource_version)
 }
 
-/// Adds an eviction to the history. A DaemonSet's pod goes with every node, and is not worth a word.
-fn note_eviction(effect: &Effect, state: &mut State<'_>) {
-    let (Effect::Evict(pod) | Effect::DeletePod(pod, _)) = effect else { return };
-    let claim = pod.node_name.as_deref().and_then(|node| state.record.claim_of_node(node)).cloned();
-    let Some(claim) = claim.filter(|_| !pod.is_daemon()) else { return };
-    let relocation = state.record.relocation().filter(|_| claim.ending.is_none());
-    let (forced, reason) = (matches!(effect, Effect::DeletePod(..)), relocation.map(|it| it.explanation.clone()));
-    state.record.history.note_eviction(&claim.name, Eviction::of(pod, state.now, forced, reason));
-}
-
-/// Logs and counts what a call has done to a pod, and returns the Event for it.
-fn report_pod_change(effect: &Effect, state: &mut State<'_>) -> Option<Event> {
+/// Logs and records what a call has done to a pod, and returns the Event for it.
+fn note_pod_change(effect: &Effect, state: &mut State<'_>) -> Option<Event> {
     match effect {
         Effect::Evict(pod) | Effect::DeletePod(pod, _) => {
-            let (node, forced) =
-                (pod.node_name.as_deref().unwrap_or_default(), matches!(effect, Effect::DeletePod(..)));
-            let ending = state.record.claim_of_node(node).and_then(|claim| claim.ending.as_ref());
-            let relocation = state.record.relocation().map(|relocation| &*relocation.explanation);
-            let why = ending.map(|ending| &*ending.message).or(relocation).unwrap_or_default();
-            tracing::info!(pod = %pod.key, node, forced, reason = why, "evicted");
-            state.meter.interval.evictions += 1;
-            let (reason, verb) = if forced { ("Disrupted", "Deleted at the deadline") } else { ("Evicted", "Evicted") };
-            let event = Event::on_pod(pod, Severity::Normal, reason, format!("{verb} from {node}: {why}"));
-            state.tally().eviction_from(node);
-            Some(event)
+            note_displaced_pod(pod, state);
+            Some(note_eviction(pod, matches!(effect, Effect::DeletePod(..)), state))
         }
         Effect::Release(pod, _) => {
+            note_displaced_pod(pod, state);
             tracing::info!(pod = %pod.key, node = pod.node_name, "awaits its successor");
             Some(Event::on_pod(pod, Severity::Normal, "Surging", "Serving until its successor is Ready"))
         }
@@ -206,4 +184,21 @@ fn report_pod_change(effect: &Effect, state: &mut State<'_>) -> Option<Event> {
         }
         _ => None,
     }
+}
+
+fn note_eviction(pod: &Pod, forced: bool, state: &mut State<'_>) -> Event {
+    let node = pod.node_name.as_deref().unwrap_or_default();
+    let claim = state.record.claim_of_node(node).cloned();
+    let ending = claim.as_ref().and_then(|claim| claim.ending.as_ref());
+    let relocation = state.record.relocation().filter(|_| ending.is_none()).map(|it| it.explanation.clone());
+    let why = ending.map(|ending| &*ending.message).or(relocation.as_deref()).unwrap_or_default();
+    tracing::info!(pod = %pod.key, node, forced, reason = why, "evicted");
+    let (reason, verb) = if forced { ("Disrupted", "Deleted at the deadline") } else { ("Evicted", "Evicted") };
+    let event = Event::on_pod(pod, Severity::Normal, reason, format!("{verb} from {node}: {why}"));
+    state.metrics().eviction_from(claim.as_deref());
+    // A DaemonSet's pod goes with every node, so the history leaves it out.
+    if let Some(claim) = claim.filter(|_| !pod.is_daemon()) {
+        state.record.history.note_eviction(&claim.name, Eviction::of(pod, state.now, forced, relocation));
+    }
+    event
 }

@@ -83,7 +83,7 @@ impl Provisioner {
         tenon_planner::find_room(&mut round, &options);
         if has_pods {
             let took = seconds_between(began, round.lifecycle.state.clock.now());
-            round.lifecycle.state.tally().observe(&karpenter::SCHEDULING, &[karpenter::PROVISIONER], took);
+            round.lifecycle.state.metrics().observe(&karpenter::SCHEDULING, &[karpenter::PROVISIONER], took);
         }
         round.next
     }

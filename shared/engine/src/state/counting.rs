@@ -55,13 +55,13 @@ pub(crate) fn seconds_between(start: Timestamp, end: Timestamp) -> f64 {
 }
 
 /// Counts for Prometheus, and by pool for CloudWatch.
-pub(crate) struct Tally<'a> {
+pub(crate) struct MetricsRecorder<'a> {
     pub record: &'a mut Record,
     pub meter: &'a mut Meter,
     pub now: Timestamp,
 }
 
-impl Tally<'_> {
+impl MetricsRecorder<'_> {
     pub fn count(&mut self, family: &'static Family, labels: &[&str]) {
         self.observe(family, labels, 0.0);
     }
@@ -73,6 +73,7 @@ impl Tally<'_> {
     pub fn launch(&mut self, pool: &str) {
         self.count(&tenon::LAUNCHES, &[pool]);
         self.meter.interval.of_pool(pool).launches += 1;
+        self.meter.report.launched += 1;
     }
 
     pub fn launch_failure(&mut self, pool: &str, reason: &'static str) {
@@ -83,12 +84,12 @@ impl Tally<'_> {
     pub fn termination(&mut self, pool: &str, reason: EndReason) {
         self.count(&tenon::TERMINATIONS, &[pool, reason.label()]);
         *self.meter.interval.of_pool(pool).terminations.entry(reason.label()).or_default() += 1;
+        self.meter.report.terminated += 1;
     }
 
-    pub fn eviction_from(&mut self, node: &str) {
-        let claim = self.record.claim_of_node(node).cloned();
-        let pool = claim.as_deref().and_then(Claim::pool).unwrap_or_default();
-        let reason = claim.as_ref().and_then(|claim| claim.ending.as_ref()).map_or(SPREAD, |it| it.reason.label());
+    pub fn eviction_from(&mut self, claim: Option<&Claim>) {
+        let pool = claim.and_then(Claim::pool).unwrap_or_default();
+        let reason = claim.and_then(|claim| claim.ending.as_ref()).map_or(SPREAD, |it| it.reason.label());
         self.count(&tenon::EVICTIONS, &[pool, reason]);
         *self.meter.interval.of_pool(pool).evictions.entry(reason).or_default() += 1;
     }

@@ -24,7 +24,7 @@ pub(crate) mod transitions;
 mod view;
 
 pub(crate) use agenda::Agenda;
-use counting::Tally;
+use counting::MetricsRecorder;
 use jiff::Timestamp;
 use matching::Matcher;
 pub(crate) use next::{Next, Precondition};
@@ -66,8 +66,8 @@ impl State<'_> {
         Matcher { view: self.view, record: self.record, addresses: &self.notes.addresses }
     }
 
-    pub fn tally(&mut self) -> Tally<'_> {
-        Tally { record: self.record, meter: self.meter, now: self.now }
+    pub fn metrics(&mut self) -> MetricsRecorder<'_> {
+        MetricsRecorder { record: self.record, meter: self.meter, now: self.now }
     }
 
     pub fn planner_options(&self) -> Options {

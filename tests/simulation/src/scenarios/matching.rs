@@ -113,8 +113,8 @@ fn an_instance_is_not_taken_to_have_no_node_because_the_nodes_could_not_be_liste
         sim.world().faults.at_next.insert("nodes", Fault::Throttled);
         end_a_claim_whose_node_is_unseen(sim);
         sim.until(SOON, |world| !world.is_running(FIRST));
-        let tally = &sim.world().counters;
-        assert_eq!((tally.faults, tally.evictions), (1, 1));
+        let counters = &sim.world().counters;
+        assert_eq!((counters.faults, counters.evictions), (1, 1));
     });
 }
 
