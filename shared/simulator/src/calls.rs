@@ -3,7 +3,12 @@
 use std::fmt::{self, Write};
 use std::hash::{DefaultHasher, Hasher};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::clock::millis;
+
+/// How long a call takes each way at most, unless it is a launch or meets a fault.
+pub(crate) const LONGEST_LATENCY: SignedDuration = millis(16);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {

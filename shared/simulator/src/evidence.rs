@@ -67,6 +67,7 @@ pub struct Evidence {
     pub(crate) matched_nodes: BTreeSet<String>,
     /// Until when the faulty calls so far may hold up a process or take effect.
     pub(crate) last_fault_ends_at: Timestamp,
+    pub(crate) last_binding_at: Timestamp,
     /// The changes that reached the watches late: when each was made, and when it arrived.
     pub(crate) late_changes: Vec<(Timestamp, Timestamp)>,
 }

@@ -8,6 +8,7 @@ use tenon_api::k8s::{Pod, Taint};
 use tenon_api::{Duration, labels};
 use tenon_engine::ports::object::Kind;
 
+use crate::calls::LONGEST_LATENCY;
 use crate::clock::seconds;
 use crate::ec2::Machine;
 use crate::evidence::Rule;
@@ -82,20 +83,26 @@ impl World {
         }
         self.evidence.bound.insert(uid.clone());
         let known_until = self.evidence.watches_were_current_at(sent_at) - BINDINGS_LAND;
-        self.after(BINDINGS_LAND, move |world| {
-            if world.api.topology_changed_at.max(world.evidence.last_fault_ends_at) >= known_until {
-                return;
-            }
-            let Some(pod) = world.api.pods().find(|pod| pod.uid == uid).cloned() else { return };
-            let Some(node) = pod.node_name.as_deref().and_then(|name| world.api.node(name)) else { return };
-            let lacks_volume = pod.volume_claims.iter().any(|claim| world.api.volume_of(&pod, claim).is_none());
-            let broken =
-                if lacks_volume { Some("an unbound volume claim") } else { world.api.hard_rules(&pod).broken_on(node) };
-            if let Some(rule) = broken {
-                let detail = format!("{} was bound to {} despite {rule}", pod.key, node.metadata.name);
-                world.violate(Rule::BindingsKeepHardRules, detail);
-            }
-        });
+        self.evidence.last_binding_at = self.now;
+        self.after(BINDINGS_LAND, move |world| world.judge_binding(uid, known_until));
+    }
+
+    fn judge_binding(&mut self, uid: String, known_until: Timestamp) {
+        if self.api.topology_changed_at.max(self.evidence.last_fault_ends_at) >= known_until {
+            return;
+        }
+        let Some(pod) = self.api.pods().find(|pod| pod.uid == uid).cloned() else { return };
+        let Some(node) = pod.node_name.as_deref().and_then(|name| self.api.node(name)) else { return };
+        let lacks_volume = pod.volume_claims.iter().any(|claim| self.api.volume_of(&pod, claim).is_none());
+        let broken =
+            if lacks_volume { Some("an unbound volume claim") } else { self.api.hard_rules(&pod).broken_on(node) };
+        let Some(rule) = broken else { return };
+        // Only a part of a later plan may have landed so far.
+        if self.now < self.evidence.last_binding_at + LONGEST_LATENCY {
+            return self.after(LONGEST_LATENCY, move |world| world.judge_binding(uid, known_until));
+        }
+        let detail = format!("{} was bound to {} despite {rule}", pod.key, node.metadata.name);
+        self.violate(Rule::BindingsKeepHardRules, detail);
     }
 
     /// Whether the machine is broken, or has reached the point at which a pod with this grace must be deleted.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use tenon_engine::ports::clock::Clock;
 
-use crate::calls::Access;
+use crate::calls::{Access, LONGEST_LATENCY};
 use crate::clock::{millis, minutes, seconds};
 use crate::faults::{Fault, Service};
 use crate::functions::KillSwitch;
@@ -110,7 +110,8 @@ impl Process {
                 .max(world.now + if fault == Some(Fault::Late) { LATEST_EFFECT } else { TIMEOUT });
             world.evidence.last_fault_ends_at = world.evidence.last_fault_ends_at.max(over_at);
         }
-        (millis(1) + world.random.latency.up_to(millis(if name == "create_fleet" { 900 } else { 15 })), fault)
+        let jitter = if name == "create_fleet" { millis(900) } else { LONGEST_LATENCY - millis(1) };
+        (millis(1) + world.random.latency.up_to(jitter), fault)
     }
 
     pub(super) async fn call<T: Send, E: PortError>(

@@ -2,7 +2,9 @@
 //!
 //! The stories keep Tenon out of the way, and make their own calls through the ports.
 
-use tenon_api::k8s::ObjectKey;
+use std::sync::Arc;
+
+use tenon_api::k8s::{ObjectKey, Pod};
 use tenon_api::{Labels, labels};
 use tenon_engine::ports::cloud::Cloud;
 use tenon_engine::ports::cluster::Cluster;
@@ -11,6 +13,7 @@ use tenon_machines::{FleetConfig, FleetOverride, FleetRequest};
 
 use super::*;
 use tenon_simulator::catalog::{CLUSTER, ZONES};
+use tenon_simulator::clock::millis;
 use tenon_simulator::ec2::Boot;
 use tenon_simulator::evidence::Rule;
 use tenon_simulator::faults::Fault;
@@ -79,14 +82,18 @@ fn place_a_first_pod(sim: &Scenario, spec: &Value) {
     sim.run(seconds(10));
 }
 
+fn add_pending_pod(sim: &Scenario, name: &str, spec: &Value) -> Arc<Pod> {
+    let metadata = json!({"name": name, "namespace": "default", "labels": {"app": "web"}});
+    sim.world().api.apply(Kind::Pod, &pod(100, &json!({"metadata": metadata, "spec": spec})));
+    sim.world().api.pods().find(|pod| pod.key.name == name).cloned().unwrap()
+}
+
 /// A second pod with the spec may be bound to one node. Binding it to the other breaks the rule that is named.
 fn only_one_binding_is_allowed(spec: &Value, allowed: &str, rule: &str) {
     for node in [NODE, SECOND_NODE] {
         without_tenon(|sim| {
             place_a_first_pod(sim, spec);
-            let metadata = json!({"name": "second", "namespace": "default", "labels": {"app": "web"}});
-            sim.world().api.apply(Kind::Pod, &pod(100, &json!({"metadata": metadata, "spec": spec})));
-            let second = sim.world().api.pods().find(|pod| pod.key.name == "second").cloned().unwrap();
+            let second = add_pending_pod(sim, "second", spec);
             sim.runtime.block_on(sim.store().bind(&second, node)).unwrap();
             sim.run(seconds(5));
             if node != allowed {
@@ -97,16 +104,42 @@ fn only_one_binding_is_allowed(spec: &Value, allowed: &str, rule: &str) {
     }
 }
 
-#[test]
-fn the_audit_notices_a_binding_against_a_hard_zone_spread() {
+fn hard_zone_spread() -> Value {
     let spread = json!({
         "maxSkew": 1,
         "topologyKey": labels::ZONE,
         "whenUnsatisfiable": "DoNotSchedule",
         "labelSelector": {"matchLabels": {"app": "web"}},
     });
-    let spec = json!({"topologySpreadConstraints": [spread]});
-    only_one_binding_is_allowed(&spec, SECOND_NODE, "a topology spread constraint");
+    json!({"topologySpreadConstraints": [spread]})
+}
+
+#[test]
+fn the_audit_notices_a_binding_against_a_hard_zone_spread() {
+    only_one_binding_is_allowed(&hard_zone_spread(), SECOND_NODE, "a topology spread constraint");
+}
+
+#[test]
+fn a_binding_is_not_judged_while_a_later_plan_has_landed_only_in_part() {
+    // In one of these runs the first binding falls due while the one that evens the zones out is still on its way.
+    for (delay, evening_out) in (965..1000).flat_map(|delay| [0, 1, 2].map(|index| (delay, index))) {
+        without_tenon(|sim| {
+            let bind = |name: &str, node: &'static str| {
+                let (pod, cluster) = (add_pending_pod(sim, name, &hard_zone_spread()), sim.store());
+                async move { cluster.bind(&pod, node).await.unwrap() }
+            };
+            place_a_first_pod(sim, &hard_zone_spread());
+            sim.runtime.block_on(bind("early", SECOND_NODE));
+            sim.run(millis(delay));
+            for index in 0..3 {
+                sim.runtime
+                    .spawn(bind(&format!("late-{index}"), if index == evening_out { NODE } else { SECOND_NODE }));
+            }
+            sim.run(seconds(5));
+            assert_eq!(sim.world().api.pods_on(SECOND_NODE).count(), 3);
+            assert_eq!(take_broken_rules(sim), []);
+        });
+    }
 }
 
 #[test]
