@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 use tenon_api::k8s::Taint;
 use tenon_engine::ports::object::Kind;
 use tokio::sync::Notify;
@@ -158,8 +159,12 @@ impl World {
     pub fn lose_table(&mut self) {
         self.note("the table is lost");
         let lost = std::mem::take(&mut self.table);
-        self.evidence.lost_without_node_claim.retain(|claim, _| !lost.claims.contains_key(claim));
-        let unmirrored = lost.claims.into_keys().filter(|claim| self.api.get(Kind::NodeClaim, claim).is_none());
+        // The launch of a claim that ended with no instance may still be on its way.
+        let is_unanswered = |body: &str| serde_json::from_str::<Value>(body).is_ok_and(|it| it["instanceId"].is_null());
+        let ended = lost.list("tombstone").filter(|item| is_unanswered(&item.body)).map(|item| &item.key.name);
+        let launches: Vec<String> = lost.claims.keys().chain(ended).cloned().collect();
+        self.evidence.lost_without_node_claim.retain(|claim, _| !launches.contains(claim));
+        let unmirrored = launches.into_iter().filter(|claim| self.api.get(Kind::NodeClaim, claim).is_none());
         self.evidence.lost_without_node_claim.extend(unmirrored.map(|claim| (claim, self.now)));
         self.evidence.adopted_at.clear();
         self.evidence.matched_nodes.clear();

@@ -287,6 +287,19 @@ fn a_launch_that_was_lost_with_the_table_while_nothing_showed_it_does_not_count(
 }
 
 #[test]
+fn a_launch_whose_tombstone_was_lost_counts_only_if_it_had_been_answered() {
+    for (tombstone, broken) in [(json!({}), &[][..]), (json!({"instanceId": FIRST}), &LIMIT_AND_CAP)] {
+        let events = |sim: &Scenario| {
+            write(sim, Write::Delete(Key::new("claim", "first")));
+            let key = Key::new("tombstone", "first");
+            write(sim, Write::Put(Item { key, body: tombstone.to_string(), ..Item::default() }));
+            sim.world().lose_table();
+        };
+        a_second_launch_breaks(events, broken);
+    }
+}
+
+#[test]
 fn a_lost_launch_counts_if_it_had_a_node_claim() {
     let events = |sim: &Scenario| {
         create_node_claim(sim, "first");
