@@ -53,8 +53,8 @@ pub struct Evidence {
     pub launches_without_progress: usize,
     /// By claim: the most nodes that could have been needed when it was first stored.
     pub(crate) needed_when_planned: BTreeMap<String, usize>,
-    /// Claims that were ever to be removed. As in Karpenter, the limits then let their replacements launch.
-    pub(crate) leaving: BTreeSet<String>,
+    /// By claim: until when it was to be removed. As in Karpenter, the limits meanwhile let its replacements launch.
+    pub(crate) leaving_until: BTreeMap<String, Timestamp>,
     /// By instance: when its drain began, plus its `terminationGracePeriod`.
     pub(crate) deadlines: BTreeMap<String, Timestamp>,
     /// By pool: how many nodes were being drained by choice at the last write to the table.

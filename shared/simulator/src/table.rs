@@ -47,3 +47,8 @@ impl Table {
         Ok(())
     }
 }
+
+/// The instance that a claim had when it ended.
+pub(crate) fn instance_of_tombstone(tombstone: &Item) -> Option<String> {
+    Some(serde_json::from_str::<Value>(&tombstone.body).ok()?["instanceId"].as_str()?.to_owned())
+}

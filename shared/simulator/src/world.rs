@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 use tenon_api::k8s::Taint;
 use tenon_engine::ports::object::Kind;
 use tokio::sync::Notify;
@@ -25,7 +24,7 @@ use crate::kubernetes::workloads::Workloads;
 use crate::prometheus::Prometheus;
 use crate::random::Streams;
 use crate::region::Region;
-use crate::table::Table;
+use crate::table::{Table, instance_of_tombstone};
 
 /// How long controllers take to react.
 const REACTION: SignedDuration = millis(40);
@@ -160,8 +159,8 @@ impl World {
         self.note("the table is lost");
         let lost = std::mem::take(&mut self.table);
         // The launch of a claim that ended with no instance may still be on its way.
-        let is_unanswered = |body: &str| serde_json::from_str::<Value>(body).is_ok_and(|it| it["instanceId"].is_null());
-        let ended = lost.list("tombstone").filter(|item| is_unanswered(&item.body)).map(|item| &item.key.name);
+        let ended =
+            lost.list("tombstone").filter(|item| instance_of_tombstone(item).is_none()).map(|item| &item.key.name);
         let launches: Vec<String> = lost.claims.keys().chain(ended).cloned().collect();
         self.evidence.lost_without_node_claim.retain(|claim, _| !launches.contains(claim));
         let unmirrored = launches.into_iter().filter(|claim| self.api.get(Kind::NodeClaim, claim).is_none());

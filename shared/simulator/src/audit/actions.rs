@@ -38,7 +38,9 @@ impl World {
                 // A stray is removed under a claim of its own, and keeps the tag of the one that was lost.
                 let machine = claim["instance"]["id"].as_str().and_then(|id| self.ec2.machines.get(id));
                 let lost = machine.and_then(Machine::claim).filter(|tag| !self.table.claims.contains_key(*tag));
-                self.evidence.leaving.insert(lost.unwrap_or(name).to_owned());
+                self.evidence.leaving_until.insert(lost.unwrap_or(name).to_owned(), Timestamp::MAX);
+            } else if let Some(until) = self.evidence.leaving_until.get_mut(name) {
+                *until = self.now.min(*until);
             }
             if self.evidence.lost_without_node_claim.contains_key(name) {
                 self.evidence.adopted_at.entry(name.clone()).or_insert(self.now);

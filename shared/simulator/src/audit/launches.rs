@@ -8,6 +8,7 @@ use crate::catalog::{price_of, size_of};
 use crate::ec2::Machine;
 use crate::evidence::Rule;
 use crate::kubernetes::api::time_at;
+use crate::table::instance_of_tombstone;
 use crate::world::World;
 
 /// A launch may be replaced once for each pod or node that is wanted, and a few more may fail, before it is a loop.
@@ -78,18 +79,21 @@ impl World {
 
     /// Whether Tenon means to keep the instance, and could know of it at that time.
     fn counts_against_limits(&self, machine: &Machine, known_at: Timestamp) -> bool {
-        machine.claim().is_some_and(|claim| !self.evidence.leaving.contains(claim))
-            && self.counts_against_cap(machine, known_at)
+        let leaving_until = machine.claim().and_then(|claim| self.evidence.leaving_until.get(claim));
+        leaving_until.is_none_or(|until| *until < known_at) && self.counts_against_cap(machine, known_at)
     }
 
     fn counts_against_cap(&self, machine: &Machine, known_at: Timestamp) -> bool {
         let Some(claim) = machine.claim() else { return false };
-        let is_buried = self.table.list("tombstone").any(|item| item.key.name == claim);
+        // A documented edge: the launch reached EC2 after its claim had ended.
+        let mut tombstones = self.table.list("tombstone");
+        let is_late = tombstones
+            .any(|item| item.key.name == claim && instance_of_tombstone(item).as_ref() != Some(&machine.instance.id));
         // A documented edge: the table was lost while neither a NodeClaim nor EC2 showed the launch. It lasts until
         // Tenon has the claim again.
         let was_lost_unseen =
             self.evidence.lost_without_node_claim.get(claim).is_some_and(|lost| *lost < machine.visible_at);
         let is_adopted = self.evidence.adopted_at.get(claim).is_some_and(|adopted_at| *adopted_at <= known_at);
-        machine.is_running() && !is_buried && (!was_lost_unseen || is_adopted)
+        machine.is_running() && !is_late && (!was_lost_unseen || is_adopted)
     }
 }

@@ -287,13 +287,28 @@ fn a_launch_that_was_lost_with_the_table_while_nothing_showed_it_does_not_count(
 }
 
 #[test]
-fn a_launch_whose_tombstone_was_lost_counts_only_if_it_had_been_answered() {
+fn the_instance_of_a_claim_that_has_ended_counts_unless_it_came_afterwards() {
     for (tombstone, broken) in [(json!({}), &[][..]), (json!({"instanceId": FIRST}), &LIMIT_AND_CAP)] {
+        for is_table_lost in [false, true] {
+            let events = |sim: &Scenario| {
+                write(sim, Write::Delete(Key::new("claim", "first")));
+                let key = Key::new("tombstone", "first");
+                write(sim, Write::Put(Item { key, body: tombstone.to_string(), ..Item::default() }));
+                if is_table_lost {
+                    sim.world().lose_table();
+                }
+            };
+            a_second_launch_breaks(events, broken);
+        }
+    }
+}
+
+#[test]
+fn a_node_counts_against_the_limit_again_once_its_move_is_called_off() {
+    for (later, broken) in [(json!({"command": "move"}), &[Rule::WithinCap][..]), (json!({}), &LIMIT_AND_CAP)] {
         let events = |sim: &Scenario| {
-            write(sim, Write::Delete(Key::new("claim", "first")));
-            let key = Key::new("tombstone", "first");
-            write(sim, Write::Put(Item { key, body: tombstone.to_string(), ..Item::default() }));
-            sim.world().lose_table();
+            store_claim(sim, "first", &json!({"command": "move"}));
+            store_claim(sim, "first", &later);
         };
         a_second_launch_breaks(events, broken);
     }
