@@ -126,8 +126,12 @@ fn managed(pool: &str, node: &Node, claim: Option<&NodeClaim>, classes: &Classes
 
 fn size_by_type(node: &mut SnapshotNode, snapshot: &Snapshot) -> bool {
     let own_pool = node.managed.as_ref().map(|managed| &managed.pool);
-    let pools = snapshot.pools().iter().filter(|pool| own_pool.is_none_or(|name| *name == pool.object.metadata.name));
-    let mut types = pools.flat_map(|pool| &pool.instance_types.types);
+    let mut pools: Vec<_> =
+        snapshot.pools().iter().filter(|pool| own_pool == Some(&pool.object.metadata.name)).collect();
+    if pools.is_empty() {
+        pools.extend(snapshot.pools());
+    }
+    let mut types = pools.into_iter().flat_map(|pool| &pool.instance_types.types);
     let Some(found) = types.find(|found| Some(&found.name) == node.labels.get(labels::INSTANCE_TYPE)) else {
         return false;
     };

@@ -79,7 +79,7 @@ fn of_pods(Loaded { snapshot, .. }: &Loaded, is_planned: bool) -> [Option<Note>;
     };
     let has_known_node = |pod: &Pod| pod.node_name.as_ref().map(|name| snapshot.node(name).is_some());
     let pending = if is_planned {
-        "Nothing is charged to {} for which `tenon plan` has no node"
+        "Nothing is charged to {} for which `tenon plan` has no node (it says why)"
     } else {
         "Nothing is charged to {} without a node (see --with-pending)"
     };

@@ -208,3 +208,18 @@ fn a_pool_that_was_assumed_is_no_obstacle() {
     assert_eq!(report["savings"]["findings"], json!([]));
     assert_eq!([noted(&report, "assumedPool"), noted(&report, "nothingToConsolidate")], [json!([]), json!([])]);
 }
+
+#[test]
+fn a_node_whose_pool_is_not_in_the_input_is_sized_by_another_pool() {
+    let report = crate::tenon("cost -f - -o json", json!([large("n1"), running("a", "n1", &[])]).to_string()).json();
+    let has_room = |row: &Value| row["kind"] == "idle" && row["cpu"].as_f64() > Some(6.0);
+    assert!(report["rows"].as_array().unwrap().iter().any(has_room), "{report}");
+}
+
+#[test]
+fn with_no_node_at_all_there_is_no_advice_about_consolidation() {
+    let too_large = crate::pod("a", &[("spec.containers.0.resources.requests.cpu", "5000")]);
+    let report = crate::tenon("cost -f - -o json", too_large.to_string()).json();
+    let kinds: Vec<_> = report["notes"].as_array().unwrap().iter().map(|note| &note["kind"]).collect();
+    assert!(kinds.contains(&&json!("pendingPods")) && !kinds.contains(&&json!("nothingToConsolidate")), "{kinds:?}");
+}
