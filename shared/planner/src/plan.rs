@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_api::k8s::Pod;
+use tenon_api::k8s::{ObjectKey, Pod};
 use tenon_api::node_pool::{DisruptionReason, NodeRequirement};
 use tenon_api::{Labels, OfferingKey, Resources, Service};
 
@@ -148,6 +148,8 @@ pub struct KeptNode {
     pub blocked: bool,
     /// Its `consolidateAfter` has passed.
     pub consolidatable: bool,
+    /// The PodDisruptionBudget that allows no eviction, if that is the reason.
+    pub spent_pdb: Option<ObjectKey>,
 }
 
 #[derive(Clone, Debug, Default)]

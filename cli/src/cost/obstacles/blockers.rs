@@ -108,12 +108,8 @@ fn spent_budgets(sandbox: &Sandbox, budgets: &BudgetsByPod) -> BTreeSet<ObjectKe
         }
     }
     loop {
-        let mut named = BTreeSet::new();
-        for kept in disrupt(&probe.snapshot, &probe.options).kept {
-            let on_node = probe.snapshot.pods_on(&kept.node).filter_map(|pod| budgets.get(&pod.key)?.first());
-            let mut unknown = on_node.filter(|key| !spent.contains(*key));
-            named.extend(unknown.find(|key| kept.reason.starts_with(&format!("PodDisruptionBudget {key} "))).cloned());
-        }
+        let kept = disrupt(&probe.snapshot, &probe.options).kept;
+        let mut named: BTreeSet<_> = kept.into_iter().filter_map(|node| node.spent_pdb).collect();
         if named.is_empty() {
             return spent;
         }

@@ -130,5 +130,6 @@ fn kept(candidate: &Candidate<'_>, budgets: &Budgets, is_phasing_out: bool) -> K
         reason: keep_reason.to_string().into(),
         blocked: keep_reason.is_blocked(),
         consolidatable: candidate.consolidatable,
+        spent_pdb: if let KeepReason::Pdb(pdb) = keep_reason { Some(pdb.key()) } else { None },
     }
 }
