@@ -22,7 +22,7 @@ Examples:
 
 #[derive(clap::Args)]
 pub struct Args {
-    kind: Kind,
+    kind: Subject,
     /// A pod may be given as NAMESPACE/NAME
     name: String,
     #[command(flatten)]
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Kind {
+enum Subject {
     #[value(alias = "pods", alias = "po")]
     Pod,
     #[value(alias = "nodes", alias = "no")]
@@ -44,11 +44,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let loaded = args.sources.load()?;
     let pause = args.sources.pause(&loaded.snapshot);
     let mut lines = match args.kind {
-        Kind::Node if loaded.snapshot.node(&args.name).is_none() => {
+        Subject::Node if loaded.snapshot.node(&args.name).is_none() => {
             args.sources.past_node(&args.name)?.ok_or_else(|| BadInput(format!("there is no node {}", args.name)))?
         }
-        Kind::Node => node(&args.name, loaded, pause)?,
-        Kind::Pod => {
+        Subject::Node => node(&args.name, loaded, pause)?,
+        Subject::Pod => {
             let (namespace, name) = args.name.split_once('/').unwrap_or((&args.sources.namespace, &args.name));
             let key = ObjectKey::new(namespace, name);
             let warning = loaded.snapshot.pod(&key).and_then(|pod| invalid_surge_warning(pod));

@@ -77,7 +77,9 @@ impl Objects {
             let (source, hint) = (&earlier.source, hints::KUSTOMIZE);
             output::warn(object.error(format_args!("replaces the one earlier in {source}; if one is a patch, {hint}")));
         }
-        if let Some(earlier) = same_kind.insert(key, object).filter(|_| kind == "EC2NodeClass") {
+        if let Some(earlier) = same_kind.insert(key, object)
+            && kind == "EC2NodeClass"
+        {
             self.original_classes.entry(earlier.name.clone()).or_insert(earlier);
         }
         Ok(())

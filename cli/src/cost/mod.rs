@@ -88,12 +88,16 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (rows, total) = ledger::share(&loaded, &prices, &grouping, args.weights);
     let mut notes = notes::of(&loaded, &prices, &rows, &args.by, plan.as_ref());
     if loaded.pool_is_assumed {
-        // Its requirements are not the user's to widen.
+        // The user did not write the assumed pool, so its requirements are not reported as obstacles.
         loaded.snapshot.set_pools(Vec::new());
     }
     let savings =
         (args.obstacles > 0).then(|| obstacles::find(loaded.snapshot, loaded.options, &controllers, args.obstacles));
-    notes.extend(savings.iter().flat_map(notes::of_savings));
+    if let Some(savings) = &savings
+        && !prices.nodes.is_empty()
+    {
+        notes.extend(notes::of_savings(savings));
+    }
     drop(progress);
     let report = CostReport {
         by: args.by.to_string(),

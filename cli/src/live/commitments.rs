@@ -142,7 +142,8 @@ async fn savings_plans(account: &Account, catalog: &Catalog) -> anyhow::Result<V
             _ => continue,
         };
         let mut commitment = Commitment::new(&plan.savings_plan_id, kind, plan.commitment.parse()?, plan.end);
-        commitment.family = plan.ec2_instance_family.filter(|_| kind == CommitmentKind::EC2InstanceSavingsPlan);
+        commitment.family =
+            if kind == CommitmentKind::EC2InstanceSavingsPlan { plan.ec2_instance_family } else { None };
         commitment.discount_percent = median_discount(account, &plan.savings_plan_id, catalog).await?;
         if commitment.discount_percent.is_some() {
             found.push(commitment);

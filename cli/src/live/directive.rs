@@ -12,7 +12,7 @@ use tenon_engine::ports::object::Kind;
 use super::age::{ago, has_recent_pass};
 use super::api::{Api, ClusterArgs};
 use super::release::Release;
-use super::table::{Table, TableArgs};
+use super::table::{NamedTable, TableArgs};
 use super::terminal::{Consent, say};
 use crate::output::{self, counted};
 use crate::progress::Progress;
@@ -50,11 +50,11 @@ pub struct UninstallArgs {
 }
 
 impl Target {
-    async fn open(&self, verb: &str) -> anyhow::Result<Table> {
+    async fn open(&self, verb: &str) -> anyhow::Result<NamedTable> {
         let table = self.table.open_chosen_by(&self.cluster).await?;
         // The user has named nothing, and the current context may not be the one that they have in mind.
         if self.table.name().is_none() && !self.cluster.are_given() {
-            let Table { name, region, .. } = &table;
+            let NamedTable { name, region, .. } = &table;
             let context = self.cluster.context()?;
             say(format_args!("This {verb} Tenon in your current context, {context}: the table {name} in {region}."))?;
             self.consent.ask()?;
@@ -122,7 +122,7 @@ pub async fn uninstall(args: &UninstallArgs) -> anyhow::Result<()> {
 }
 
 /// The table and the kubeconfig are chosen separately, and a mismatch would empty one cluster and release another.
-async fn ensure_same_installation(api: &Api, table: &Table, overview: &Overview) -> anyhow::Result<()> {
+async fn ensure_same_installation(api: &Api, table: &NamedTable, overview: &Overview) -> anyhow::Result<()> {
     let mirrors = api.class_users(Kind::NodeClaim).await?;
     let is_recorded = |mirror: &ClassUser| overview.claims.iter().any(|claim| mirror.name == claim.name);
     let has_none = mirrors.iter().all(ClassUser::is_foreign) && overview.claims.is_empty();
@@ -146,7 +146,7 @@ fn ensure_recent_pass(overview: &Overview) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn follow(table: &Table) -> anyhow::Result<()> {
+async fn follow(table: &NamedTable) -> anyhow::Result<()> {
     let _progress = Progress::spinner("Waiting for the nodes to end");
     let mut shown = String::new();
     loop {

@@ -36,10 +36,10 @@ const CLUSTER_PATIENCE: Duration = Duration::from_secs(10);
 pub struct Identity<'a> {
     api: &'a Api,
     /// The cluster's API server may be down, and EKS can vouch for it all the same.
-    nodes: anyhow::Result<Vec<ClaimedNode>>,
+    nodes: anyhow::Result<Vec<NodeIdentity>>,
 }
 
-struct ClaimedNode {
+struct NodeIdentity {
     instance_id: String,
     uid: String,
     region: Option<String>,
@@ -132,7 +132,7 @@ impl<'a> Identity<'a> {
 }
 
 /// A restore from a backup copies NodeClaims into another cluster, but never a Node's UID.
-async fn claimed_nodes(api: &Api) -> anyhow::Result<Vec<ClaimedNode>> {
+async fn claimed_nodes(api: &Api) -> anyhow::Result<Vec<NodeIdentity>> {
     // A large cluster's whole list would take too long.
     let first_page = api.call(Method::GET, &format!("{}?limit=200", paths::collection(Kind::NodeClaim)), None).await?;
     let first_page: Page<Vec<Value>> = serde_json::from_str(&first_page)?;
@@ -147,7 +147,7 @@ async fn claimed_nodes(api: &Api) -> anyhow::Result<Vec<ClaimedNode>> {
         };
         let Some((id, uid)) = instance_id(provider_id).zip(node["metadata"]["uid"].as_str()) else { continue };
         let region = provider_id.rsplit('/').nth(1).and_then(region_of_zone);
-        nodes.push(ClaimedNode { instance_id: id.to_owned(), uid: uid.to_owned(), region });
+        nodes.push(NodeIdentity { instance_id: id.to_owned(), uid: uid.to_owned(), region });
     }
     Ok(nodes)
 }

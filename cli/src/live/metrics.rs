@@ -28,7 +28,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 
 use super::api::{Api, ClusterArgs};
-use super::table::{Table, TableArgs};
+use super::table::{NamedTable, TableArgs};
 use crate::output;
 
 pub const EXAMPLES: &str = "Examples:\n  tenon metrics --table tenon-prod | grep ^tenon_price\n  \
@@ -56,7 +56,7 @@ pub struct Args {
 
 struct Exporter {
     api: Api,
-    table: Table,
+    table: NamedTable,
     detail: Detail,
     catalog: Option<(Instant, Catalog)>,
     last: Option<(Instant, Bytes)>,
@@ -79,7 +79,7 @@ impl Exporter {
         if let Some((_, text)) = self.last.as_ref().filter(|(read_at, _)| read_at.elapsed() < SHARED_FOR) {
             return Ok(text.clone());
         }
-        let (objects, Table { store, region, .. }) = (self.objects().await?, &self.table);
+        let (objects, NamedTable { store, region, .. }) = (self.objects().await?, &self.table);
         let (_, catalog) = match &mut self.catalog {
             Some(kept) if kept.0.elapsed() < CATALOG_LIFE && !kept.1.specs.is_empty() => kept,
             slot => slot.insert((Instant::now(), read_catalog(store, region).await?.unwrap_or_default())),

@@ -11,7 +11,7 @@ use tenon_machines::Catalog;
 
 use super::api::{Api, ClusterArgs};
 use super::runtime::block_on;
-use super::table::Table;
+use super::table::NamedTable;
 use crate::cluster::Objects;
 use crate::error::BadInput;
 use crate::progress::Progress;
@@ -77,7 +77,7 @@ impl Live {
     /// A cluster that Tenon has never served is read without any call to AWS.
     async fn find_table(&self, api: &Api, region: Option<&str>) -> anyhow::Result<()> {
         if self.table_name().is_none() && has_tenon(api).await? {
-            match Table::find(api, region).await {
+            match NamedTable::find(api, region).await {
                 Ok(table) => drop(self.found_table.set((table.name, table.region))),
                 Err(error) => output::warn(format_args!("going on without Tenon's table and its prices: {error:#}")),
             }
@@ -91,9 +91,9 @@ impl Live {
     }
 
     /// The table that is named or was found by [`Self::read`], if there is one.
-    async fn open_table(&self, region: Option<&str>) -> anyhow::Result<Option<Table>> {
+    async fn open_table(&self, region: Option<&str>) -> anyhow::Result<Option<NamedTable>> {
         let Some(name) = self.table_name() else { return Ok(None) };
-        Table::open(name, self.found_table.get().map(|(_, region)| &**region).or(region)).await.map(Some)
+        NamedTable::open(name, self.found_table.get().map(|(_, region)| &**region).or(region)).await.map(Some)
     }
 
     /// Returns the pause that the table records. The outer `None` means that no table could be read.

@@ -14,7 +14,7 @@ use tenon_planner::{Options, Pool, Snapshot};
 use super::age::{ago, has_recent_pass};
 use super::api::{Api, ClusterArgs};
 use super::source::read_cluster;
-use super::table::{Table, TableArgs};
+use super::table::{NamedTable, TableArgs};
 use crate::cluster::{self, Objects};
 use crate::output::{self, Format, counted, printable};
 use crate::progress::Progress;
@@ -88,7 +88,7 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
     }
 }
 
-async fn show(args: &Args, table: &Table, api: &Api, catalog: &Catalog) -> anyhow::Result<()> {
+async fn show(args: &Args, table: &NamedTable, api: &Api, catalog: &Catalog) -> anyhow::Result<()> {
     let mut objects = Objects::new("default");
     read_cluster(api, &mut objects, false).await?;
     let progress = Progress::spinner("Planning");

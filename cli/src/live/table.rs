@@ -19,7 +19,7 @@ pub struct TableArgs {
     region: Option<String>,
 }
 
-pub struct Table {
+pub struct NamedTable {
     pub store: tenon_dynamodb::Table,
     pub name: String,
     pub region: String,
@@ -36,35 +36,35 @@ impl TableArgs {
 
     /// With no table named, this takes the kubeconfig's current context. A command that has `--context` must call
     /// [`Self::open_for`] or [`Self::open_chosen_by`].
-    pub async fn open(&self) -> anyhow::Result<Table> {
+    pub async fn open(&self) -> anyhow::Result<NamedTable> {
         if let Some(name) = self.name() {
-            return Table::open(name, self.region()).await;
+            return NamedTable::open(name, self.region()).await;
         }
         let api = ClusterArgs::default().connect().await.map_err(|error| not_found("the current context", &error))?;
-        Table::find(&api, self.region()).await
+        NamedTable::find(&api, self.region()).await
     }
 
-    pub async fn open_for(&self, api: &Api) -> anyhow::Result<Table> {
-        let Some(name) = self.name() else { return Table::find(api, self.region()).await };
+    pub async fn open_for(&self, api: &Api) -> anyhow::Result<NamedTable> {
+        let Some(name) = self.name() else { return NamedTable::find(api, self.region()).await };
         let account = match Account::open_if_located(self.region()).await? {
             Some(account) => account,
             None => Account::open(Identity::of(api).await.region().as_deref()).await?,
         };
-        Table::in_account(&account, name).await
+        NamedTable::in_account(&account, name).await
     }
 
     /// For a command that needs the cluster only to choose the table. If the user names both, the table must be proved
     /// to be that cluster's, since TENON_TABLE may be left over from other work.
-    pub async fn open_chosen_by(&self, cluster: &ClusterArgs) -> anyhow::Result<Table> {
+    pub async fn open_chosen_by(&self, cluster: &ClusterArgs) -> anyhow::Result<NamedTable> {
         if !cluster.are_given() {
             return self.open().await;
         }
         let api = &cluster.connect().await?;
-        let Some(name) = self.name() else { return Table::find(api, self.region()).await };
+        let Some(name) = self.name() else { return NamedTable::find(api, self.region()).await };
         let identity = Identity::of(api).await;
         let account = account_of(&identity, self.region()).await?;
         let doubt = match identity.tables(&account).await {
-            Ok(tables) if tables.contains(name) => return Table::in_account(&account, name).await,
+            Ok(tables) if tables.contains(name) => return NamedTable::in_account(&account, name).await,
             Ok(tables) => anyhow!("its table is {}", Vec::from_iter(tables).join(" or ")),
             Err(error) => error,
         };
@@ -73,7 +73,7 @@ impl TableArgs {
     }
 }
 
-impl Table {
+impl NamedTable {
     pub async fn open(name: &str, region: Option<&str>) -> anyhow::Result<Self> {
         Self::in_account(&Account::open(region).await?, name).await
     }

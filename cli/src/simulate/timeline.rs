@@ -133,7 +133,7 @@ impl Reader<'_> {
             let is_close = |known: &&String| {
                 known.split_once('/').is_some_and(|(_, own)| own == name) || strsim::osa_distance(known, name) <= 1
             };
-            let close = self.by_name.keys().filter(|_| name.len() <= 2 * limits::NAME_BYTES).find(is_close);
+            let close = if name.len() <= 2 * limits::NAME_BYTES { self.by_name.keys().find(is_close) } else { None };
             let hint =
                 close.map_or_else(|| "write it as NAMESPACE/NAME".to_owned(), |known| format!("is {known} meant?"));
             return Err(format!("workload {name:.300?} is not in the cluster's files; {hint}"));

@@ -45,7 +45,10 @@ impl Pod {
         if let Some(service) = self.service() {
             return named(service.kind, &service.key.name);
         }
-        let Some(owner) = self.owner.as_ref().filter(|_| !self.is_mirror()) else {
+        if self.is_mirror() {
+            return named("Pod", &self.key.name);
+        }
+        let Some(owner) = self.owner.as_ref() else {
             return named("Pod", &self.key.name);
         };
         match cron_job_of(&owner.name) {

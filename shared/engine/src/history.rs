@@ -110,7 +110,7 @@ pub async fn read_node(store: &dyn Store, name: &str, now: Timestamp) -> Result<
     Ok(history)
 }
 
-/// Its time of launch and its claim.
+/// Returns the launch time and the claim of the latest node with this name.
 fn latest_named(nodes: &Page, name: &str) -> Option<(Timestamp, String)> {
     let named = nodes.iter().filter_map(|(claim, history)| {
         let life = history.life.as_ref()?;
@@ -159,7 +159,7 @@ fn add_page(nodes: &mut Page, page: Page) {
     }
 }
 
-/// Their claims say more than the page of their launch does.
+/// Reads running nodes from their claims, which are newer than their history.
 async fn running_nodes(store: &dyn Store) -> Result<Page, Error> {
     let claims = Partition::<Claim>::load(store).await?;
     let history = |claim| NodeHistory { life: Some(Life::of(claim, None, None)), ..NodeHistory::default() };

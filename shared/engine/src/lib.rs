@@ -15,9 +15,17 @@
 //! | `config` | Pools, classes, buffers and the directive, resolved |
 //! | `state` | The record, the view of the cluster and the agenda |
 //!
-//! [`admin`], [`history`], [`verify`], `interruption` and `catalog` serve the command line and the other two functions, without
-//! the lease.
-//! The remaining modules are small tools that any part may use.
+//! [`admin`], [`history`], [`verify`], `interruption` and `catalog` serve the command line and the other two functions,
+//! without the lease. Any part may use the rest:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `lease`, [`karpenter`] | Which invocation may write, and whether Karpenter is running |
+//! | `drain` | Which pods leave a node next, and how |
+//! | `metrics` | The figures for CloudWatch, and the report of one invocation |
+//! | `conditions`, `patch`, `remedy` | Status conditions, merge patches, and advice for EC2's error codes |
+//! | `settings`, `error` | [`Settings`] and [`Error`] |
+//! | `names`, `time`, `token_bucket` | Random names, durations and back-offs, and EC2's rate limits |
 
 // A `Next` that is dropped is a wake-up that is lost.
 #![deny(unused_must_use)]

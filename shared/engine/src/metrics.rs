@@ -93,7 +93,7 @@ pub(crate) struct Meter {
     pub interval: Metrics,
     pub report: TickReport,
     pub reported_at: Timestamp,
-    /// These have yet to get into the record, which a failure often makes void.
+    /// Failed passes wait here to be counted, because a failure often discards the record in memory.
     pub uncounted_pass_failures: u64,
     pub levels_due_at: Timestamp,
     pub has_planned: bool,

@@ -26,7 +26,7 @@ use crate::wire::encode;
 const SAMPLES_A_REQUEST: usize = 1000;
 /// A connection that sat through a freeze of the function is likely dead.
 const IDLE_LIMIT: Duration = Duration::from_secs(4);
-/// Of the words with which an endpoint refuses a request.
+/// The most of an endpoint's refusal that is quoted.
 const LONGEST_REASON: usize = 300;
 
 /// The errors' words hold no secret.

@@ -111,9 +111,11 @@ fn candidates(sandbox: &Sandbox, controllers: &Controllers) -> Vec<Candidate> {
         // A requirement on a key of the user's own labels the node, and rules out no machine.
         let requirements = pool.spec.template.spec.requirements.iter().filter(|it| is_well_known(&it.key));
         let pool_requires = by_key(requirements.map(|it| (&it.key, in_words(&it.key, it.operator, &it.values))));
-        for (key, words) in pool_requires.iter().filter(|_| !pods.is_empty()) {
-            for is_joint in [false, true] {
-                add((of_pool.clone(), key.clone(), is_joint), &of_pool, words, &pods);
+        if !pods.is_empty() {
+            for (key, words) in &pool_requires {
+                for is_joint in [false, true] {
+                    add((of_pool.clone(), key.clone(), is_joint), &of_pool, words, &pods);
+                }
             }
         }
         for pod in &pods {

@@ -9,7 +9,7 @@ use tenon_engine::history::{History, PastNode, read_node, read_since};
 
 use self::since::Since;
 use super::api::ClusterArgs;
-use super::table::{Table, TableArgs};
+use super::table::{NamedTable, TableArgs};
 use crate::error::BadInput;
 use crate::output::{self, Format, printable};
 use crate::progress::Progress;
@@ -62,7 +62,7 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 /// Nothing if the history has no such node.
-pub async fn explain_node(table: &Table, name: &str) -> anyhow::Result<Option<Vec<String>>> {
+pub async fn explain_node(table: &NamedTable, name: &str) -> anyhow::Result<Option<Vec<String>>> {
     let _progress = Progress::spinner("Reading the history");
     let history = read_node(&table.store, name, Timestamp::now()).await?;
     warn_of_gaps(&history);

@@ -49,7 +49,11 @@ fn turns_of(life: &Life) -> Vec<(Timestamp, String)> {
     if let Some(end) = &life.end {
         let verb = if life.instance_id.is_some() { "Removal began" } else { "Given up" };
         turns.push((end.began_at, format!("{verb} ({}): {}", end.reason, end.message)));
-        turns.extend(end.ended_at.filter(|_| life.instance_id.is_some()).map(|time| (time, "Gone".to_owned())));
+        if let Some(time) = end.ended_at
+            && life.instance_id.is_some()
+        {
+            turns.push((time, "Gone".to_owned()));
+        }
     }
     turns
 }

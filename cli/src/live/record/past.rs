@@ -269,7 +269,7 @@ impl Past {
                 self.recording.workloads.entry(workload).or_default().spec =
                     json!({"template": template(&pod.requests)?});
             } else if let Some(started) = pod.started {
-                let cron_job = cron_jobs.get(&owner).filter(|_| kind == "Job").cloned();
+                let cron_job = if kind == "Job" { cron_jobs.get(&owner).cloned() } else { None };
                 let written =
                     today.zip(cron_job.clone()).and_then(|(today, key)| today.specs.get(&(Controller::CronJob, key)));
                 let template = written.map_or_else(|| template(&pod.requests), |spec| Ok(spec["template"].clone()))?;

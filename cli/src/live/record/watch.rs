@@ -257,7 +257,10 @@ impl Watcher {
         let second_of =
             |time: &Value| Some(Timestamp::deserialize(time).ok()?.duration_since(self.recording.start).as_secs());
         let (status, owner) = (&object["status"], controller_of(pod));
-        let Some(started) = second_of(&status["startTime"]).filter(|_| !self.is_kept_by_a_workload(pod)) else {
+        if self.is_kept_by_a_workload(pod) {
+            return Ok(());
+        }
+        let Some(started) = second_of(&status["startTime"]) else {
             return Ok(());
         };
         let ends = status["containerStatuses"].as_array().into_iter().flatten();

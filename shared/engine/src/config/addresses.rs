@@ -12,7 +12,10 @@ use crate::state::record::claim::Claim;
 pub(super) fn needed_by(claim: &Claim, class: &ResolvedClass, environment: &Environment, settings: &Settings) -> u32 {
     let pods_share_the_subnet =
         environment.cluster.service_cidr.is_some() && !class.ipv6 && settings.reserved_enis == 0;
-    let Some(spec) = environment.catalog.spec(&claim.offering.instance_type).filter(|_| pods_share_the_subnet) else {
+    if !pods_share_the_subnet {
+        return 1;
+    }
+    let Some(spec) = environment.catalog.spec(&claim.offering.instance_type) else {
         return 1;
     };
     let pods = u32::try_from(claim.spec.resources.requests.get(resources::PODS).units()).unwrap_or(u32::MAX);

@@ -127,7 +127,7 @@ pub(super) fn error_lapses_at(health: &PoolHealth) -> Option<Timestamp> {
 
 /// The conditions that a pool has only while they are False.
 pub(crate) fn failure_conditions(health: &PoolHealth, now: Timestamp) -> impl Iterator<Item = Condition> {
-    let error = health.last_error.as_ref().filter(|_| error_lapses_at(health).is_some_and(|time| time > now));
+    let error = if error_lapses_at(health).is_some_and(|time| time > now) { health.last_error.as_ref() } else { None };
     let launches = error.map(|error| Condition::failed("LaunchesSucceeding", "LaunchRefused", error.message.clone()));
     let rollout = health.stopped_rollout.clone().map(|why| Condition::failed("RolloutHealthy", "CanaryFailed", why));
     launches.into_iter().chain(rollout)
@@ -188,7 +188,10 @@ pub(crate) fn note_new_job(pod: &Pod, state: &mut State<'_>) {
 
 /// The pod was evicted, or taken out of its ReplicaSet, so its controller makes another.
 pub(crate) fn note_displaced_pod(pod: &Pod, state: &mut State<'_>) {
-    let Some(pool) = pool_under(pod, state.view, state.record).filter(|_| pod.is_reschedulable()) else { return };
+    if !pod.is_reschedulable() {
+        return;
+    }
+    let Some(pool) = pool_under(pod, state.view, state.record) else { return };
     let mut health = health_of(pool, state);
     health.evictions.note(pod, state.now);
     state.record.health.put(&pool.metadata.name, health);

@@ -40,7 +40,10 @@ impl ZonalShift {
     /// Those of capacity reservations too.
     pub(super) fn offerings(&self, classes: &Classes) -> Vec<OfferingKey> {
         let mut shifted = Vec::new();
-        for instance_type in classes.instance_types().filter(|_| self.is_in_force()).flat_map(|types| &types.types) {
+        if !self.is_in_force() {
+            return shifted;
+        }
+        for instance_type in classes.instance_types().flat_map(|types| &types.types) {
             let offerings = instance_type.offerings.iter().filter(|offering| self.zones.contains(&offering.zone));
             shifted.extend(offerings.map(|offering| OfferingKey {
                 instance_type: instance_type.name.clone(),

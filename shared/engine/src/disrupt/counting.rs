@@ -33,7 +33,10 @@ pub(super) fn count_withdrawal(command: &Command, state: &mut State<'_>) {
 
 /// The pools of a move that spans several get equal shares.
 pub(super) fn count_saving(command: &Command, state: &mut State<'_>) {
-    let Some(saving) = command.saving.filter(|_| command.reason != DisruptionReason::Drifted) else { return };
+    if command.reason == DisruptionReason::Drifted {
+        return;
+    }
+    let Some(saving) = command.saving else { return };
     for pool in &command.pools {
         state.metrics().observe(&tenon::MOVE_SAVINGS, &[pool], saving / command.pools.len() as f64);
     }

@@ -97,7 +97,7 @@ impl Engine {
         }
         // Pods come and go all the time, and a step would find nothing to do for a claim with nothing under way.
         for node in touched.nodes_of_pods {
-            let claim = self.term.record.claim_of_node(&node).filter(|_| !is_observing);
+            let claim = if is_observing { None } else { self.term.record.claim_of_node(&node) };
             if !claim.is_some_and(|claim| claim.is_settled() && claim.command.is_none() && !claim.phasing_out) {
                 self.wake_node(&node);
             }
@@ -111,13 +111,15 @@ impl Engine {
                 state.agenda.wake_at(Chore::Activity, minutes(1).after(state.now));
             }
         }
-        for pod in touched.new_jobs.into_values().filter(|_| !is_observing) {
-            note_new_job(&pod, &mut state);
-        }
-        for (node, workload) in touched.departures.into_iter().filter(|_| !is_observing) {
-            // The workloads of a node that is ending were noted when that began.
-            if let Some(claim) = state.record.claim_of_node(&node).filter(|claim| claim.ending.is_none()).cloned() {
-                state.record.history.note_workload(&claim.name, workload, state.now);
+        if !is_observing {
+            for pod in touched.new_jobs.into_values() {
+                note_new_job(&pod, &mut state);
+            }
+            for (node, workload) in touched.departures {
+                // The workloads of a node that is ending were noted when that began.
+                if let Some(claim) = state.record.claim_of_node(&node).filter(|claim| claim.ending.is_none()).cloned() {
+                    state.record.history.note_workload(&claim.name, workload, state.now);
+                }
             }
         }
         for name in touched.node_claims {

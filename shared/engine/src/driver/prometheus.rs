@@ -52,7 +52,8 @@ impl Engine {
         self.term.record.counters.release_due(now, is_leaving);
     }
 
-    /// Zero unless the sleep of a pool shortens the oldest wait, so that it seldom changes.
+    /// The Unix time from which waits count. It is zero unless a pool's sleep shortens the oldest wait, so that it is
+    /// seldom written.
     fn waits_begin(&self) -> u64 {
         let has_sleeping_pool = self.view.pools().any(|pool| self.config.pools.awake_condition(pool).is_some());
         if !has_sleeping_pool {
@@ -85,8 +86,11 @@ impl Engine {
 
     /// There is none while a write is in doubt, since the counters may then be ahead of the table.
     fn scrape(&self) -> Option<Scrape> {
-        let detail = self.pusher.as_ref().filter(|_| self.term.record.is_trusted())?.settings.detail;
-        // The observer will not do, since there is none before the first pass.
+        if !self.term.record.is_trusted() {
+            return None;
+        }
+        let detail = self.pusher.as_ref()?.settings.detail;
+        // The Leases are read directly, since no observer exists before the first pass.
         let karpenter = self.config.karpenter_leases.running_karpenter(&self.view, self.now);
         let sources = Sources {
             now: self.now,

@@ -36,7 +36,7 @@ fn add_own_state(scrape: &mut Scrape, sources: &Sources<'_>) {
     scrape.add(&karpenter::BUILD_INFO, &[concat!("tenon-", env!("CARGO_PKG_VERSION"))], 1.0);
     scrape.add(&karpenter::SYNCED, &[], is_synced.into());
     // No pass succeeds while a watch is behind.
-    let behind_since = last_pass_at.filter(|_| !is_synced);
+    let behind_since = if is_synced { None } else { last_pass_at };
     scrape.add(&karpenter::UNSYNCED_TIME, &[], behind_since.map_or(0.0, |since| seconds_between(since, now)));
     scrape.add(&tenon::LAST_PASS, &[], last_pass_at.map_or(0.0, |time| time.as_second() as f64));
     scrape.add(&tenon::OBSERVING, &[], is_observing.into());

@@ -7,8 +7,11 @@ use crate::state::counting::seconds_between;
 use crate::state::transitions::Conditioned;
 
 pub(super) fn add(scrape: &mut Scrape, sources: &Sources<'_>, each_node: bool) {
-    let of_nodes = [Kind::Node, Kind::NodeClaim].into_iter().filter(|_| each_node);
-    let objects = [Kind::NodePool, Kind::NodeClass].into_iter().chain(of_nodes).flat_map(|it| sources.view.objects(it));
+    let mut kinds = vec![Kind::NodePool, Kind::NodeClass];
+    if each_node {
+        kinds.extend([Kind::Node, Kind::NodeClaim]);
+    }
+    let objects = kinds.into_iter().flat_map(|kind| sources.view.objects(kind));
     for object in objects.filter_map(Conditioned::of) {
         let (name, families) = (&*object.metadata.name, object.families);
         for condition in &object.conditions {

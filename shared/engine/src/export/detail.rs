@@ -26,7 +26,10 @@ impl FromStr for Detail {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut detail = Self { nodes: false, pods: false, offerings: false };
-        for word in text.split(',').filter(|_| text != "none") {
+        if text == "none" {
+            return Ok(detail);
+        }
+        for word in text.split(',') {
             match word.trim() {
                 "nodes" => detail.nodes = true,
                 "pods" => detail.pods = true,

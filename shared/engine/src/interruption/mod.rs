@@ -93,7 +93,10 @@ async fn handle(
     let drains = kind != NoticeKind::SpotRebalanceRecommendation && !settings.dry_run;
     let mut evicted = Vec::new();
     let drain = async {
-        let Some(InstanceEntry { node_name: Some(node), node_uid, .. }) = entry.as_ref().filter(|_| drains) else {
+        if !drains {
+            return Ok(());
+        }
+        let Some(InstanceEntry { node_name: Some(node), node_uid, .. }) = entry.as_ref() else {
             return Ok(());
         };
         let node_uid = node_uid.as_deref();
@@ -107,7 +110,10 @@ async fn handle(
         }
     };
     let (woken, drained) = futures::join!(ports.cloud.wake(), drain);
-    if let Some(claim) = claim.filter(|_| !evicted.is_empty() && settings.history_days > 0) {
+    if let Some(claim) = claim
+        && !evicted.is_empty()
+        && settings.history_days > 0
+    {
         tokio::select! {
             biased;
             () = add_to_history(ports, settings, claim, &evicted) => {}
@@ -172,7 +178,9 @@ async fn start_drain(
         match answer {
             Ok(()) => {
                 tracing::info!(pod = %pod.key, node = name, "evicted");
-                evicted.extend((!pod.is_daemon()).then(|| Arc::clone(pod)));
+                if !pod.is_daemon() {
+                    evicted.push(Arc::clone(pod));
+                }
             }
             Err(error) => tracing::info!(pod = %pod.key, node = name, %error, "not evicted yet"),
         }

@@ -197,7 +197,9 @@ fn note_eviction(pod: &Pod, forced: bool, state: &mut State<'_>) -> Event {
     let event = Event::on_pod(pod, Severity::Normal, reason, format!("{verb} from {node}: {why}"));
     state.metrics().eviction_from(claim.as_deref());
     // A DaemonSet's pod goes with every node, so the history leaves it out.
-    if let Some(claim) = claim.filter(|_| !pod.is_daemon()) {
+    if let Some(claim) = claim
+        && !pod.is_daemon()
+    {
         state.record.history.note_eviction(&claim.name, Eviction::of(pod, state.now, forced, relocation));
     }
     event

@@ -26,7 +26,10 @@ pub(crate) struct HeldAddress {
 impl HeldAddress {
     /// An instance keeps its address from its launch to its termination.
     pub fn of(instance: &Instance, asked_at: Timestamp) -> Option<Self> {
-        let address = instance.private_ip.clone().filter(|_| instance.state != InstanceState::Terminated)?;
+        if instance.state == InstanceState::Terminated {
+            return None;
+        }
+        let address = instance.private_ip.clone()?;
         Some(Self { address, from: instance.launched_at, until: asked_at })
     }
 

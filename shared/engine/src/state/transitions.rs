@@ -129,7 +129,7 @@ impl Transitions {
         }
     }
 
-    /// For what another process may have counted, or Karpenter.
+    /// Drops the changes seen so far, which another process or Karpenter may have counted.
     pub fn discard(&mut self) {
         self.seen = Vec::new();
     }

@@ -347,7 +347,7 @@ impl View {
         self.touched.pod_arrived |= pod.is_provisionable() && old.is_none_or(|old| !old.is_provisionable());
         if let Some(node) = &pod.node_name {
             self.touched.nodes_of_pods.insert(node.clone());
-            // Its claim warns of the one, and may have to take the other off.
+            // The node's claim warns of an invalid surge annotation, and may have to remove Tenon's deletion cost.
             if matches!(pod.surge.as_deref(), Some(Surge::Invalid(_)))
                 || pod.deletion_cost_setter == DeletionCostSetter::Tenon
             {
@@ -355,7 +355,7 @@ impl View {
             }
             if !pod.is_daemon() && old.is_none_or(|old| old.node_name.is_none() || old.is_live() != pod.is_live()) {
                 // A pod first seen in a list may have come long ago.
-                let when = pod.started_at.or(pod.created_at).filter(|_| old.is_none());
+                let when = if old.is_none() { pod.started_at.or(pod.created_at) } else { None };
                 self.touched.note_pod_event(node, when);
                 let is_newest = self.touched.new_jobs.get(node).is_none_or(|other| other.created_at < pod.created_at);
                 if is_newest && pod.is_reschedulable() && !pod.is_replica() {

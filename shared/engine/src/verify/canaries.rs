@@ -49,7 +49,7 @@ pub(super) async fn inspect(ports: &Ports, names: &[String]) -> Result<(Vec<Prog
                 progress.launch_seconds = Some(instance.launched_at.duration_since(claim.created_at).as_secs());
                 progress.age_seconds = ports.clock.now().duration_since(instance.launched_at).as_secs();
             }
-            progress.node = claim.node_name.filter(|_| claim.initialized_at.is_some());
+            progress.node = if claim.initialized_at.is_some() { claim.node_name } else { None };
             progress.end_message = claim.ending.map(|ending| ending.message).or(progress.end_message);
         }
         progress.ended_by_event = progress.end_message.as_deref() == Some(TERMINATION_NOTICED);

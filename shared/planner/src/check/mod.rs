@@ -40,7 +40,7 @@ pub fn check_moves(snapshot: &Snapshot, moves: &[Move], options: &Options) -> Ve
     let first_fault = |planned: &Move| {
         let remove: Vec<&str> = planned.remove.iter().map(String::as_str).collect();
         let places_pods = !planned.plan.nodes.is_empty() || !planned.plan.existing.is_empty();
-        places_pods.then(|| audit.check(&remove, &planned.plan)).into_iter().flatten().next()
+        if places_pods { audit.check(&remove, &planned.plan).into_iter().next() } else { None }
     };
     moves.iter().map(first_fault).collect()
 }

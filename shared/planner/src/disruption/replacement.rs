@@ -108,7 +108,7 @@ impl<'a> Pass<'_, 'a> {
         let pods = self.snapshot.pods_on(candidate.name()).filter(|pod| pod.is_reschedulable());
         pods.for_each(|pod| requests.add(&pod.spec.requests));
         // Volumes, selectors and topology rules may tie the pods to the zone that they are in.
-        let zone = candidate.node.labels.get(ZONE).filter(|_| candidate.pods.count > 0);
+        let zone = if candidate.pods.count > 0 { candidate.node.labels.get(ZONE) } else { None };
         let node_in = |zone| static_pools::node_holding(self.snapshot, candidate.pool, requests.clone(), zone);
         let mut node = node_in(zone).or_else(|_| node_in(None)).map_err(KeepReason::NoReplacement)?;
         let caps = Caps::new(self.snapshot, self.options)

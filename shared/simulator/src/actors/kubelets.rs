@@ -146,7 +146,9 @@ impl World {
         if let Some(since) = machine.silent_since {
             return self.abandon_pod(pod, since + SILENCE);
         }
-        if let Some(stored) = self.api.get(Kind::Pod, name).filter(|_| pod.is_terminating()) {
+        if let Some(stored) = self.api.get(Kind::Pod, name)
+            && pod.is_terminating()
+        {
             let due = time_at(&stored.json["metadata"]["deletionTimestamp"]).unwrap_or_default();
             let asked_at = due - seconds(grace_of(&stored.json));
             let is_held = stored.json["metadata"]["finalizers"].is_array();

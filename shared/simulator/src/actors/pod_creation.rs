@@ -16,7 +16,9 @@ impl World {
         let name = pod["metadata"]["name"].as_str().map_or_else(numbered, str::to_owned);
         for volume in pod["spec"]["volumes"].as_array().into_iter().flatten() {
             let template = &volume["ephemeral"]["volumeClaimTemplate"];
-            if let Some(volume) = volume["name"].as_str().filter(|_| template.is_object()) {
+            if let Some(volume) = volume["name"].as_str()
+                && template.is_object()
+            {
                 self.create_volume_claim(&ObjectKey::new(&owner.namespace, &format!("{name}-{volume}")), template);
             }
         }

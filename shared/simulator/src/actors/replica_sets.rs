@@ -28,7 +28,10 @@ impl World {
             let name = address(&pod.key);
             let Ok(stored) = self.api.find(Kind::Pod, &name, None) else { continue };
             let mut owner = stored["metadata"]["ownerReferences"][0].clone();
-            let Some(uid) = owner["uid"].as_str().filter(|_| owner["kind"] == "ReplicaSet") else { continue };
+            if owner["kind"] != "ReplicaSet" {
+                continue;
+            }
+            let Some(uid) = owner["uid"].as_str() else { continue };
             if !self.workloads.replica_sets.contains_key(uid) {
                 self.api.ask_to_delete(Kind::Pod, &name);
             } else if pod.labels.contains_key(POD_TEMPLATE_HASH) {

@@ -31,9 +31,11 @@ impl Api {
     pub fn refusal_of(&self, pod: &Pod, node_name: &str) -> Option<String> {
         let (json, node) = (&self.get(Kind::Pod, &address(&pod.key))?.json, &self.get(Kind::Node, node_name)?.json);
         let admitted = self.admitted_to(node_name);
-        let neighbours = admitted.iter().filter(|_| host_ports(&json["spec"]).next().is_some());
-        let neighbours = neighbours.filter_map(|other| self.get(Kind::Pod, &address(&other.key)));
-        let ports_in_use: Vec<_> = neighbours.flat_map(|other| host_ports(&other.json["spec"])).collect();
+        let mut ports_in_use = Vec::new();
+        if host_ports(&json["spec"]).next().is_some() {
+            let neighbours = admitted.iter().filter_map(|other| self.get(Kind::Pod, &address(&other.key)));
+            ports_in_use.extend(neighbours.flat_map(|other| host_ports(&other.json["spec"])));
+        }
         let staying: Vec<_> = admitted.into_iter().filter(|other| !may_evict(pod, other)).collect();
         let shortage = self.shortage(pod, node_name, &staying).map(|resource| format!("OutOf{resource}"));
 

@@ -166,7 +166,9 @@ impl Api {
             let is_eligible = (spread.node_affinity_policy == Some(InclusionPolicy::Ignore)
                 || selects(spec, &stored.json))
                 && (spread.node_taints_policy != Some(InclusionPolicy::Honor) || tolerates_taints(pod, node));
-            if let Some(domain) = node.metadata.label(&spread.topology_key).filter(|_| is_eligible) {
+            if let Some(domain) = node.metadata.label(&spread.topology_key)
+                && is_eligible
+            {
                 domains_by_node.insert(name.as_str(), domain);
             }
         }

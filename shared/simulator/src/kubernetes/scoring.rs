@@ -76,7 +76,9 @@ impl Api {
             add(spread, self.count_for_spread(pod, spread));
         }
         let gets_default = own.is_empty() && pod.is_replica() && !self.has_no_default_spread;
-        if let Some(owner) = pod.owner.as_ref().filter(|_| gets_default) {
+        if let Some(owner) = pod.owner.as_ref()
+            && gets_default
+        {
             for spread in DEFAULT_SPREAD.map(soft_spread) {
                 add(&spread, self.count_by_domain(pod, &spread, self.index.of_owner(&owner.uid).map(AsRef::as_ref)));
             }

@@ -135,7 +135,7 @@ fn an_eviction_outlasts_a_failed_write() {
         in_style(Style::Watch, |sim| {
             sim.serve(plain_pod());
             sim.world().api.ask_to_delete(Kind::Node, NODE);
-            (0..10_000).take_while(|_| sim.world().counters.evictions == 0).for_each(|_| sim.run(seconds(1) / 1000));
+            sim.in_steps_until(seconds(1) / 1000, seconds(10), |world| world.counters.evictions > 0);
             sim.world().faults.at_next.insert("transact", fault);
             sim.settles();
             assert_eq!(evictions(&sim.past_node(FIRST, HOUR).unwrap()), [("default/web-1", "its Node was deleted")]);

@@ -104,11 +104,22 @@ impl Scenario {
     /// Returns how long it took.
     #[track_caller]
     fn until(&self, limit: SignedDuration, is_reached: impl Fn(&World) -> bool) -> SignedDuration {
+        self.in_steps_until(seconds(1), limit, is_reached)
+    }
+
+    /// With short steps, a story can act between two of the engine's calls.
+    #[track_caller]
+    fn in_steps_until(
+        &self,
+        step: SignedDuration,
+        limit: SignedDuration,
+        is_reached: impl Fn(&World) -> bool,
+    ) -> SignedDuration {
         let mut waited = SignedDuration::ZERO;
         while !is_reached(&self.world()) {
             assert!(waited < limit, "it did not happen within {limit:#}");
-            self.run(seconds(1));
-            waited += seconds(1);
+            self.run(step);
+            waited += step;
         }
         waited
     }

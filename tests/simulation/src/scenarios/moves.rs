@@ -169,9 +169,9 @@ fn a_replacement_that_was_cancelled_during_its_launch_gets_a_node_claim_if_it_ha
         sim.world().ec2.boot = Boot::Talos { provider_id_after: None };
         sim.world().relabel_pool(Some("2"));
         let moment = SignedDuration::from_millis(5);
-        (0..10_000).take_while(|_| sim.world().table.claims.len() < 2).for_each(|_| sim.run(moment));
+        sim.in_steps_until(moment, seconds(50), |world| world.table.claims.len() >= 2);
         sim.world().mark_do_not_disrupt(Kind::Node, NODE);
-        (0..10_000).take_while(|_| sim.world().counters.launches < 2).for_each(|_| sim.run(moment));
+        sim.in_steps_until(moment, seconds(50), |world| world.counters.launches >= 2);
         sim.world().change_machine("i-0002", |machine, _| machine.is_protected = true);
         sim.until(SOON, |world| world.api.node("ip-10-0-0-2").is_some());
         let claim = sim.world().claim_of("i-0002");

@@ -33,7 +33,9 @@ pub fn from_the_vpc(network: &Network<'_>, source: &Source<'_>) -> Asked<Vec<Fin
         return Ok(vec![fault.unwrap_or_else(open)]);
     }
     let mut findings = by_subnet(source, |subnet| Ok(to_public_endpoint(config, exit(network, source, subnet)?)))?;
-    findings.extend(firewall.https_to_the_internet(&source.place).fault().filter(|_| !source.may_use_proxy));
+    if !source.may_use_proxy {
+        findings.extend(firewall.https_to_the_internet(&source.place).fault());
+    }
     Ok(findings)
 }
 

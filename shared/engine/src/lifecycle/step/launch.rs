@@ -160,7 +160,7 @@ fn block_failed_offerings<'e>(
             _ => {}
         }
     }
-    // That code says least, so it comes first and any other replaces its words.
+    // `UNFULFILLABLE` is the vaguest code, so it goes first and any other refusal overwrites its message.
     let mut refusals: Vec<_> = refusals.into_values().collect();
     refusals.sort_by_key(|refusal| refusal.code != UNFULFILLABLE);
     draft.intents.extend(refusals.into_iter().map(Intent::TakeRefusal));

@@ -92,7 +92,10 @@ pub(super) fn review(draft: &mut Draft<'_>) {
 
 /// A node that runs a pod is of some use, and one that is marked may be under a person's eye, so those stay.
 fn give_up_if_never_initialized(draft: &mut Draft<'_>, node: &Node) -> bool {
-    let Some(registered_at) = draft.claim.registered_at.filter(|_| draft.claim.initialized_at.is_none()) else {
+    if draft.claim.initialized_at.is_some() {
+        return false;
+    }
+    let Some(registered_at) = draft.claim.registered_at else {
         return false;
     };
     let Some((_, obstacle)) = why_not_initialized(&draft.claim, node) else { return false };

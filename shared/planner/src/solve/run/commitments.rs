@@ -29,14 +29,18 @@ impl<'a> Run<'_, 'a> {
         // The largest come last, and are taken first.
         let mut waiting: Vec<usize> = (0..self.new_nodes.len()).collect();
         waiting.sort_by_key(|index| self.new_nodes[*index].used.basics());
-        while let Some(index) = waiting.pop().filter(|_| !prepaid.with_room().is_empty()) {
+        while let Some(index) = waiting.pop()
+            && !prepaid.with_room().is_empty()
+        {
             let mut swaps = self.swaps(index, &prepaid);
             swaps.sort_by_key(|swap| Reverse((swap.saving / LEAST_SAVING) as i64));
             let count = self.new_nodes.len();
             if let Some(swap) = swaps.into_iter().find(|swap| self.replace_new_node(index, &swap.new_nodes)) {
                 prepaid = swap.prepaid;
                 // The rest of a node that was split may fill another commitment.
-                waiting.extend((self.new_nodes.len() > count).then_some(index));
+                if self.new_nodes.len() > count {
+                    waiting.push(index);
+                }
             }
         }
     }
@@ -67,8 +71,11 @@ impl<'a> Run<'_, 'a> {
         for commitment in prepaid.with_room() {
             let covered: Vec<OfferId> =
                 allowed.ones().filter(|offer| applies(commitment, offerings.type_offering(*offer))).collect();
+            if covered.is_empty() {
+                continue;
+            }
             let sizes = std::iter::successors(Some(total), |pods| Some(pods / 2)).take_while(|pods| *pods >= least);
-            for pods in sizes.filter(|_| !covered.is_empty()) {
+            for pods in sizes {
                 let mut left = old.pods.clone();
                 let (first, rest) = (self.part_of(&old, &mut left, pods), self.part_of(&old, &mut left, u32::MAX));
                 let mut new_nodes = vec![self.on_cheapest_of(

@@ -30,7 +30,10 @@ impl Run<'_, '_> {
         let (old, mut limits) = (&self.new_nodes[index], self.cluster.launchable.limits.clone());
         limits.charge(old.pool, &old.required_offers, -1);
         new_nodes.iter().for_each(|new_node| limits.charge(new_node.pool, &new_node.required_offers, 1));
-        let Some((last, others)) = new_nodes.split_last().filter(|_| !limits.is_exceeded(old.pool)) else {
+        if limits.is_exceeded(old.pool) {
+            return false;
+        }
+        let Some((last, others)) = new_nodes.split_last() else {
             return false;
         };
         self.cluster.launchable.limits = limits;

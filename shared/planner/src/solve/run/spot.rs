@@ -40,7 +40,10 @@ impl<'a> Run<'_, 'a> {
         let choices = || self.new_nodes.iter().filter(|node| node.pool == pool).map(|node| node.required_offers[0]);
         let cpus = |sum: i64, offer: OfferId| sum.saturating_add(offerings.charge(offer, CPU));
         let waiting = choices().filter(|offer| is_spot(offerings, *offer)).fold(0, cpus);
-        let percent = snapshot.pools()[pool].object.max_spot_share().ok().filter(|_| waiting > 0)?;
+        if waiting == 0 {
+            return None;
+        }
+        let percent = snapshot.pools()[pool].object.max_spot_share().ok()?;
         let most_per_offering = (choices().fold(usage.in_pool(pool), cpus) as f64 * percent / 100.0) as i64;
         let (usage, risks) = (usage.clone(), FxHashMap::default());
         Some(SpotDiversifier { snapshot, pool, usage, most_per_offering, waiting, risks })
