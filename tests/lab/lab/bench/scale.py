@@ -26,18 +26,30 @@ _BUSY_SECONDS = 60
 _CHANGES_PER_SECOND = 10
 
 
-def _build_one_node(arena: Arena) -> None:
-    """It is full, so that consolidation searches and finds nothing."""
-    lab = arena.lab
-    arena.offer(manifests.pool("bench", {"node.kubernetes.io/instance-type": ["m6i.xlarge"]}, "0s"))
+def _pool(spread: str) -> Json:
+    pool = manifests.pool("bench", {"node.kubernetes.io/instance-type": ["m6i.xlarge"]}, "0s")
+    pool["metadata"]["annotations"] = {"tenon.sh/spread": spread}
+    return pool
+
+
+def one_full_node() -> tuple[Json, Json]:
+    """A pool, and a workload that fills one of its nodes, so that consolidation searches and finds nothing."""
     pod = manifests.pod(APP, {"cpu": "127m", "memory": "64Mi"})
     pod["spec"]["containers"][0]["env"] = [{"name": f"SETTING_{n}", "value": "x" * 40} for n in range(20)]
-    lab.apply([manifests.replica_set(pod, PODS_PER_NODE)])
+    return _pool(spread="off"), manifests.replica_set(pod, PODS_PER_NODE)
+
+
+def _build_one_node(arena: Arena) -> None:
+    lab, (pool, workload) = arena.lab, one_full_node()
+    arena.offer(pool)
+    lab.apply([workload])
     arena.await_running(PODS_PER_NODE)
     wait_for("the claim to settle", lambda: "Consolidatable" in str(lab.kubernetes.all("nodeclaims")))
     lab.control("knobs", tick_interval=None)
     time.sleep(_SETTLING_SECONDS)
     lab.control("deploy", variables={})
+    # The copies share a zone, but each service has its replicas on different nodes.
+    lab.apply([_pool(spread="nodes")])
     time.sleep(_LEASE_SECONDS)
 
 
