@@ -45,6 +45,8 @@ def _build_one_node(arena: Arena) -> None:
     lab.apply([workload])
     arena.await_running(PODS_PER_NODE)
     wait_for("the claim to settle", lambda: "Consolidatable" in str(lab.kubernetes.all("nodeclaims")))
+    # Otherwise the first listing of instances would add the address to every copy, and each would be written.
+    wait_for("the claim to have its address", lambda: "privateIp" in str(lab.table()), PATIENCE)
     lab.control("knobs", tick_interval=None)
     time.sleep(_SETTLING_SECONDS)
     lab.control("deploy", variables={})
