@@ -76,6 +76,11 @@ class ControlPlane:
         files = [f"--filename={ROOT / 'infra' / path}" for path in ("chart/crds", "manifests/rbac.yaml")]
         await self._processes.complete("kubectl", [*kubectl, "apply", "--server-side", *files])
         await self._processes.complete("kubectl", [*kubectl, "wait", "--for=condition=Established", "crd", "--all"])
+        # A new kind's cache starts with the first request, and answers 429 until it is ready.
+        for crd in (await self.api.send("GET", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"))["items"]:
+            spec = crd["spec"]
+            path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}?resourceVersion=0"
+            await self.api.insist("GET", path)
 
     def _write(self, name: str, content: str) -> Path:
         (self._home.data / name).write_text(content)
