@@ -11,7 +11,7 @@ use crate::output;
 const KARPENTER_GROUPS: [&str; 2] = ["karpenter.sh", "karpenter.k8s.aws"];
 
 /// Each entry has a kind's API group, its name, and whether it is namespaced.
-pub(super) const KINDS: [(&str, &str, bool); 24] = [
+pub(super) const KINDS: [(&str, &str, bool); 28] = [
     ("karpenter.sh", "NodePool", false),
     ("karpenter.sh", "NodeClaim", false),
     ("karpenter.sh", "NodeOverlay", false),
@@ -34,6 +34,10 @@ pub(super) const KINDS: [(&str, &str, bool); 24] = [
     ("policy", "PodDisruptionBudget", true),
     ("storage.k8s.io", "StorageClass", false),
     ("storage.k8s.io", "CSINode", false),
+    ("resource.k8s.io", "DeviceClass", false),
+    ("resource.k8s.io", "ResourceClaim", true),
+    ("resource.k8s.io", "ResourceClaimTemplate", true),
+    ("resource.k8s.io", "ResourceSlice", false),
     ("node.k8s.io", "RuntimeClass", false),
     ("scheduling.k8s.io", "PriorityClass", false),
 ];
@@ -84,7 +88,10 @@ pub(super) fn classify(object: &Object) -> Result<Option<(&'static str, bool)>, 
     let found = &object.api_version;
     let expected = || format!("{expected_group}/{version}").trim_start_matches('/').to_owned();
     let is_served = found.rsplit('/').next() == Some(version) || found == "autoscaling/v1";
-    if group != expected_group || found.is_empty() || is_karpenters && !is_served {
+    if group != expected_group
+        || found.is_empty()
+        || (is_karpenters || expected_group == "resource.k8s.io") && !is_served
+    {
         return Err(object.error(format_args!("apiVersion: is {found:?}, expected {}", expected())));
     }
     if !is_served {

@@ -9,6 +9,7 @@
 //! | `pods`, `workload`, `autoscalers`, `admission` | Load Pods, and create those that workloads would |
 //! | `controllers` | Names the workload that a pod belongs to |
 //! | `storage`, `volumes` | Load volumes, and bind new claims to them |
+//! | `devices` | Loads DeviceClasses, ResourceClaims, their templates and ResourceSlices |
 //! | `buffers` | Loads CapacityBuffers |
 //! | `story`, `pod_template` | Give the simulator its objects and workloads |
 //! | `assumed` | Infers a region, and a pool for a cluster that has none |
@@ -21,6 +22,7 @@ mod buffers;
 mod class_edits;
 mod classes;
 pub mod controllers;
+pub mod devices;
 mod kinds;
 mod misspellings;
 mod nodes;
@@ -72,6 +74,7 @@ pub fn snapshot(
         snapshot.set_pdb(budget);
     }
     nodes::load(objects, &classes, &mut snapshot)?;
+    devices::load(objects, &mut snapshot)?;
     let mut storage = Storage::load(objects, &mut snapshot)?;
     let autoscalers = Autoscalers::load(objects)?;
     pods::load(objects, &autoscalers, &mut storage, &mut snapshot)?;

@@ -119,6 +119,9 @@ fn managed(pool: &str, node: &Node, claim: Option<&NodeClaim>, classes: &Classes
         do_not_disrupt: annotation(labels::DO_NOT_DISRUPT) == Some("true"),
         has_termination_grace_period: claim.is_some_and(|claim| claim.spec.termination_grace_period.is_some()),
         pool_hash: annotation(labels::POOL_HASH).map(str::to_owned),
+        device_drivers: labels::dra_drivers(&claim.map_or(&node.metadata, |it| &it.metadata).annotations)
+            .map(str::to_owned)
+            .collect(),
         cloud_drift: claim.and_then(|claim| classes.drift(claim)),
         ..Managed::default()
     }

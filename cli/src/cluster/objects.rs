@@ -20,6 +20,8 @@ pub struct Objects {
     by_kind: BTreeMap<&'static str, BTreeMap<ObjectKey, Object>>,
     /// The first version of each EC2NodeClass that a later one has replaced, by name.
     original_classes: BTreeMap<String, Object>,
+    /// What Tenon's table knows of the devices of instance types.
+    pub stored_devices: Vec<tenon_planner::LearnedDevices>,
     pub(super) skipped: BTreeSet<Skipped>,
     /// The files that have been reported as templates, so that each is reported only once.
     templates: BTreeSet<Arc<str>>,
@@ -121,6 +123,10 @@ impl Objects {
 
     pub fn has_any(&self, kind: &str) -> bool {
         self.by_kind.contains_key(kind)
+    }
+
+    pub(super) fn has_live_objects(&self) -> bool {
+        self.by_kind.values().flat_map(BTreeMap::values).any(|object| object.is_live)
     }
 
     pub fn is_empty(&self) -> bool {

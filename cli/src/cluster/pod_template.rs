@@ -57,7 +57,7 @@ pub fn reduced(manifest: PodManifest) -> Value {
             "priorityClassName": spec.critical.then_some(priority_class),
             "terminationGracePeriodSeconds": spec.termination_grace_seconds,
             "schedulingGates": spec.gated.then(|| json!([{"name": "gate"}])),
-            "resourceClaims": spec.resource_claims.then(|| json!([{"name": "devices"}])),
+            "resourceClaims": spec.device_claims,
             "volumes": volumes.collect::<Value>(),
         },
     });

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon_api::k8s::{IntOrString, Interner, ObjectKey, ObjectMeta, PodManifest};
+use tenon_api::k8s::{IntOrString, Interner, ObjectKey, ObjectMeta, PodManifest, ResourceClaim};
 use tenon_api::labels;
 use tenon_engine::ports::object::Kind;
 use tenon_simulator::manifests::CSI_DRIVER;
@@ -20,7 +20,7 @@ use crate::input::{self, Object};
 use crate::output;
 
 /// These are played as they are written.
-const KEPT_KINDS: [Kind; 7] = [
+const KEPT_KINDS: [Kind; 8] = [
     Kind::Namespace,
     Kind::NodeClass,
     Kind::NodePool,
@@ -28,6 +28,7 @@ const KEPT_KINDS: [Kind; 7] = [
     Kind::PodDisruptionBudget,
     Kind::CapacityBuffer,
     Kind::PodTemplate,
+    Kind::ResourceClaimTemplate,
 ];
 /// No reservation or placement group exists in the simulator.
 const DROPPED_CLASS_FIELDS: [&str; 2] = ["capacityReservationSelectorTerms", "placementGroupSelector"];
@@ -114,6 +115,14 @@ pub fn load(objects: &Objects) -> Result<Cast, BadInput> {
     for kind in KEPT_KINDS {
         for object in objects.of(kind.names().1).filter(|object| !object.is_foreign()) {
             cast.objects.push((kind, as_newly_applied(kind, object)?));
+        }
+    }
+    cast.objects.extend(super::devices::classes(objects)?.into_iter().map(|class| (Kind::DeviceClass, json!(class))));
+    for found in objects.each::<ResourceClaim>("ResourceClaim") {
+        // A pod's own claim is made anew for each pod.
+        let (object, claim) = found?;
+        if claim.metadata.owner_references.iter().all(|owner| owner.kind != "Pod") {
+            cast.objects.push((Kind::ResourceClaim, as_newly_applied(Kind::ResourceClaim, object)?));
         }
     }
     for found in objects.each::<Workload>("DaemonSet") {

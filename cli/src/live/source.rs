@@ -4,12 +4,13 @@ use std::cell::OnceCell;
 
 use serde_json::Value;
 use tenon_api::Pause;
-use tenon_engine::admin::{read_catalog, read_overview};
+use tenon_engine::admin::{read_catalog, read_learned_devices, read_overview};
 use tenon_engine::ports::object::Kind;
 use tenon_kubernetes::paths;
 use tenon_machines::Catalog;
+use tenon_planner::LearnedDevices;
 
-use super::api::{Api, ClusterArgs};
+use super::api::{Api, ClusterArgs, status_of};
 use super::runtime::block_on;
 use super::table::NamedTable;
 use crate::cluster::Objects;
@@ -65,7 +66,16 @@ impl Live {
             block_on(async {
                 let api = self.access.connect().await?;
                 read_cluster(&api, objects, with_files).await?;
-                self.find_table(&api, region).await
+                self.find_table(&api, region).await?;
+                if objects.has_any("DeviceClass") {
+                    match self.read_stored_devices(region).await {
+                        Ok(stored) => objects.stored_devices = stored,
+                        Err(error) => {
+                            output::warn(format_args!("going on without the devices in Tenon's table: {error:#}"))
+                        }
+                    }
+                }
+                Ok(())
             })
         } else if self.access.are_given() {
             Err(BadInput("--context and --kubeconfig need --cluster".to_owned()).into())
@@ -94,6 +104,11 @@ impl Live {
     async fn open_table(&self, region: Option<&str>) -> anyhow::Result<Option<NamedTable>> {
         let Some(name) = self.table_name() else { return Ok(None) };
         NamedTable::open(name, self.found_table.get().map(|(_, region)| &**region).or(region)).await.map(Some)
+    }
+
+    async fn read_stored_devices(&self, region: Option<&str>) -> anyhow::Result<Vec<LearnedDevices>> {
+        let Some(table) = self.open_table(region).await? else { return Ok(Vec::new()) };
+        Ok(read_learned_devices(&table.store).await?)
     }
 
     /// Returns the pause that the table records. The outer `None` means that no table could be read.
@@ -157,6 +172,12 @@ impl<'a> Loader<'a> {
 
     async fn read_all(&mut self, with_files: bool) -> anyhow::Result<()> {
         self.read_kinds(&KINDS).await?;
+        match self.read_kinds(Kind::DEVICES).await {
+            Err(error) if status_of(&error) == Some(403) => {
+                output::warn(format_args!("going on without resource claims and devices: {error:#}"));
+            }
+            read => read?,
+        }
         if with_files {
             for path in ADMISSION_PATHS {
                 self.read(path, "").await?;

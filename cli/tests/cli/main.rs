@@ -10,6 +10,7 @@ mod commitments;
 mod convert;
 mod cost;
 mod cost_obstacles;
+mod devices;
 mod edits;
 mod explain;
 mod formats;

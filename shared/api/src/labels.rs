@@ -25,11 +25,15 @@ pub const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+/// The DRA drivers, separated by commas, whose devices a node was launched for.
+pub const REQUESTED_DRA_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
 pub const TERMINATION_FINALIZER: &str = "karpenter.sh/termination";
 pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 
 pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+/// On an EC2NodeClass, the `consumableShares` with which NVIDIA's DRA driver runs.
+pub const CONSUMABLE_SHARES: &str = "karpenter.k8s.aws/nvidia-consumable-capacity";
 pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
 pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
 pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
@@ -83,3 +87,9 @@ pub const SCALE_IN_FIRST: &str = "tenon.sh/scale-in-first";
 pub const OWN_DELETION_COST: i32 = -1;
 pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+
+/// Returns the drivers that [`REQUESTED_DRA_DRIVERS`] lists.
+pub fn dra_drivers(annotations: &Labels) -> impl Iterator<Item = &str> {
+    let listed = annotations.get(REQUESTED_DRA_DRIVERS).into_iter().flat_map(|list| list.split(','));
+    listed.map(str::trim).filter(|driver| !driver.is_empty())
+}

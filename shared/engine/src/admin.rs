@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tenon_api::node_pool::DisruptionReason;
 use tenon_machines::Catalog;
+use tenon_planner::LearnedDevices;
 
 use crate::Error;
 use crate::ports::store::{Expect, Store};
@@ -90,6 +91,11 @@ pub async fn read_overview(store: &dyn Store) -> Result<Overview, Error> {
         moves: moves.collect(),
         unreadable_claims: claims.unreadable().cloned().collect(),
     })
+}
+
+/// What DRA drivers have published on nodes, which may be gone by now.
+pub async fn read_learned_devices(store: &dyn Store) -> Result<Vec<LearnedDevices>, Error> {
+    Ok(Partition::load(store).await?.copies().into_iter().map(|(_, learned)| learned).collect())
 }
 
 /// Nothing until a function has filled it.

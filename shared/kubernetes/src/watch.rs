@@ -64,8 +64,7 @@ impl Watch {
             match step {
                 Ok(()) => failures = 0,
                 Err(error) if error.status == Some(410) => *self.version() = None,
-                // These CRDs are optional, so a missing one counts as an empty list.
-                Err(error) if error.is_not_found() && matches!(self.kind, Kind::NodeOverlay | Kind::CapacityBuffer) => {
+                Err(error) if self.counts_as_empty(&error) => {
                     *self.version() = None;
                     self.send(vec![Change::Relisting(self.kind), Change::Synced(self.kind)]).await;
                     tokio::time::sleep(Duration::from_secs(60)).await;
@@ -84,6 +83,14 @@ impl Watch {
                     catching_up_to = Some(self.prepare_to_resume().await);
                 }
             }
+        }
+    }
+
+    /// Some CRDs are optional. Without the kinds for devices, a pod that has claims gets no node and keeps its own.
+    fn counts_as_empty(&self, error: &ClusterError) -> bool {
+        match error.status {
+            Some(403 | 404) if Kind::DEVICES.contains(&self.kind) => true,
+            _ => error.is_not_found() && matches!(self.kind, Kind::NodeOverlay | Kind::CapacityBuffer),
         }
     }
 

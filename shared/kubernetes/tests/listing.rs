@@ -36,7 +36,7 @@ fn page(names: &[&str], next_page: &str) -> Value {
     json!({"metadata": {"resourceVersion": "7", "continue": next_page}, "items": items})
 }
 
-/// Other kinds have no objects, and a watch that the script does not answer ends at once.
+/// Other kinds have no objects, those for devices are not served or not allowed, and a watch that the script does not answer ends at once.
 fn answer(mut stream: TcpStream, script: &Mutex<Vec<Step>>) -> std::io::Result<()> {
     let head: Vec<_> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
     let request = head.concat();
@@ -50,6 +50,8 @@ fn answer(mut stream: TcpStream, script: &Mutex<Vec<Step>>) -> std::io::Result<(
     let (status, body) = match step {
         Some((expected, status, body)) if request.contains(expected) => (status, format!("{body}\n")),
         Some((expected, ..)) => (400, json!({"message": format!("{request} lacks {expected}")}).to_string()),
+        None if request.contains("/resourceslices") => (403, json!({"message": "forbidden"}).to_string()),
+        None if request.contains("/resource.k8s.io/") => (404, json!({"message": "not found"}).to_string()),
         None if request.contains("watch=true") => (200, String::new()),
         None => (200, page(&[], "").to_string()),
     };
@@ -154,4 +156,19 @@ async fn a_server_that_has_gone_back_in_time_is_listed_again() {
     ];
     let seen = changes_of_nodes(steps, 7).await.unwrap();
     assert_eq!(seen[4..], ["relisting", "b", "synced"]);
+}
+
+#[tokio::test]
+async fn a_cluster_without_the_kinds_for_devices_or_the_right_to_read_them_has_none() {
+    let (cluster, mut waiting) = (serve([].into_iter()).unwrap(), Kind::DEVICES.to_vec());
+    cluster.start_watching().await.unwrap();
+    while !waiting.is_empty() {
+        for change in tokio::time::timeout(Duration::from_secs(50), cluster.changes()).await.unwrap() {
+            match change {
+                Change::Synced(kind) => waiting.retain(|awaited| *awaited != kind),
+                Change::Broken(kind, error) => assert!(!Kind::DEVICES.contains(&kind), "{error}"),
+                _ => {}
+            }
+        }
+    }
 }

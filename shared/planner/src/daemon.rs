@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use tenon_api::k8s::{DaemonSet, HostPort, NodeSelector, ObjectKey, Pod, PodSpec, Toleration};
+use tenon_api::k8s::{DaemonSet, HostPort, NodeSelector, ObjectKey, Pod, PodResourceClaim, PodSpec, Toleration};
 use tenon_api::requirements::{Requirements, ValueSet};
 use tenon_api::{Labels, Resources};
 
@@ -20,6 +20,8 @@ pub(crate) struct Daemon {
     pub requests: Resources,
     pub basics: BasicResources,
     pub host_ports: Vec<HostPort>,
+    /// If there are any, its pod stays pending on a node that lacks the devices.
+    pub device_claims: Vec<PodResourceClaim>,
     pub tolerations: Vec<Toleration>,
     pub alternatives: Vec<Requirements>,
     /// The selector and the required affinity are also kept as written, because the checker must not use
@@ -53,6 +55,7 @@ impl Daemon {
             requests: newest.requests.clone(),
             basics: BasicResources::of(&newest.requests),
             host_ports: newest.host_ports.clone(),
+            device_claims: newest.device_claims.clone(),
             tolerations: newest.tolerations.clone(),
             alternatives: alternatives(&newest.node_selector, required).into_iter().filter_map(once_started).collect(),
         }

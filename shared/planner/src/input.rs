@@ -96,6 +96,8 @@ pub struct Managed {
     pub launch_price: Option<f64>,
     /// EC2 has not yet said which offering it launched.
     pub unresolved: bool,
+    /// The DRA drivers whose devices it was launched for.
+    pub device_drivers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

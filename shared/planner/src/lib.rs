@@ -8,6 +8,7 @@
 //! | `projection` | Turns a Node and its claim into the planner's input |
 //! | `amounts`, `price`, `ids`, `interner` | Resource amounts, prices and identifiers that are cheap to compare |
 //! | `selection`, `daemon` | Which nodes a pod or a DaemonSet may run on |
+//! | `device_demand` | What pods ask of a node's devices |
 //! | `slot_class` | The stored name under which a node keeps room for a class of pods |
 //! | `offerings` | What each NodePool can launch, and at what price |
 //! | `snapshot` | The cluster, indexed as it changes |
@@ -31,6 +32,7 @@ mod check;
 mod claims;
 mod daemon;
 mod decision;
+mod device_demand;
 mod disruption;
 mod ideal;
 mod ids;
@@ -61,6 +63,7 @@ pub use ideal::IdealPrice;
 pub use input::{
     Buffer, Drift, Lifecycle, Managed, MinValuesPolicy, Options, Placement, Pool, PreferencePolicy, Slot, SnapshotNode,
 };
+pub use offerings::LearnedDevices;
 pub use plan::{
     Assignment, Disruption, DriftedNode, Fault, KeptNode, LaunchOption, Move, Plan, PlannedNode, Relocation,
     Unschedulable,

@@ -65,6 +65,8 @@ pub struct PlannedNode {
     pub has_spare_room: bool,
     /// The cheapest spot offering for its pods holds too much of the pool, or was lately interrupted.
     pub avoids_cheapest_spot: bool,
+    /// The DRA drivers whose devices its pods need, sorted.
+    pub device_drivers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

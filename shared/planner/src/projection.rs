@@ -2,6 +2,7 @@
 
 use tenon_api::k8s::{Node, Taint};
 use tenon_api::{Labels, NodeClaimSpec, Resources, labels};
+use tenon_devices::predict::GPU_RESOURCE;
 
 use crate::SnapshotNode;
 
@@ -51,6 +52,10 @@ impl SnapshotNode {
             seen.taints.retain(|taint| !taint.is_ephemeral() && !is_startup(taint));
             fill_gaps(&mut seen.capacity, claim.capacity);
             fill_gaps(&mut seen.allocatable, claim.allocatable);
+        }
+        // Under a DRA driver the Node shows no GPUs, and they must still count against the pool's limits.
+        if seen.capacity.get(GPU_RESOURCE).is_zero() && !claim.capacity.get(GPU_RESOURCE).is_zero() {
+            seen.capacity.set(GPU_RESOURCE, claim.capacity.get(GPU_RESOURCE));
         }
         seen
     }

@@ -37,11 +37,10 @@ impl SlotClass {
         let tolerations: Vec<_> = spec.tolerations.iter().filter(|one| toleration_counts(one)).collect();
         let requests: Vec<_> = spec.requests.iter().map(|(name, amount)| (name, amount.milli())).collect();
         let affinity = Some(&spec.affinity).filter(|affinity| **affinity != Affinity::default());
-        Self(0xcbf2_9ce4_8422_2325).and(&(&pod.key.namespace, labels, requests, &spec.node_selector, affinity)).and(&(
-            tolerations,
-            &spec.topology_spread,
-            &spec.host_ports,
-        ))
+        let class = Self(0xcbf2_9ce4_8422_2325)
+            .and(&(&pod.key.namespace, labels, requests, &spec.node_selector, affinity))
+            .and(&(tolerations, &spec.topology_spread, &spec.host_ports));
+        spec.device_claims.iter().fold(class, Self::and)
     }
 
     /// An ephemeral volume's claim is named after its pod, which is left out so that a successor matches.

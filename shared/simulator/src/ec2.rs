@@ -40,6 +40,8 @@ pub struct Machine {
     pub impairment: Option<Impairment>,
     /// It has termination protection.
     pub is_protected: bool,
+    /// How many EFAs are attached.
+    pub efas: usize,
 }
 
 #[derive(Default)]
@@ -50,6 +52,8 @@ pub struct Ec2 {
     pub(crate) tokens: BTreeMap<String, (FleetRequest, FleetOutcome)>,
     /// When each was made, and its instance profile.
     pub templates: BTreeMap<String, (Timestamp, String)>,
+    /// How many EFAs each template attaches.
+    pub(crate) template_efas: BTreeMap<String, usize>,
     pub profiles: BTreeMap<String, Timestamp>,
     /// The profiles that classes name, which are not Tenon's to list or delete.
     pub(crate) users_profiles: BTreeSet<String>,

@@ -40,6 +40,11 @@ pub fn pod(millicpus: u32, patch: &Value) -> Value {
     pod
 }
 
+/// A patch for [`pod`] that gives it a claim of its own from this template.
+pub fn claiming(template: &str) -> Value {
+    json!({"spec": {"resourceClaims": [{"name": "devices", "resourceClaimTemplateName": template}]}})
+}
+
 impl World {
     /// One class, and one on-demand pool that removes only empty nodes.
     pub fn install(&mut self) {
@@ -107,6 +112,21 @@ impl World {
             Kind::PersistentVolumeClaim,
             &json!({"metadata": {"name": name, "namespace": "default"}, "spec": spec}),
         );
+    }
+
+    /// The class `gpu` of NVIDIA's DRA driver, which backs `nvidia.com/gpu`, and a template `gpu` for one of them.
+    pub fn install_gpu_driver(&mut self) {
+        let selectors = json!([{"cel": {"expression": "device.driver == 'gpu.nvidia.com'"}}]);
+        let spec = json!({"selectors": selectors, "extendedResourceName": "nvidia.com/gpu"});
+        self.api.apply(Kind::DeviceClass, &json!({"metadata": {"name": "gpu"}, "spec": spec}));
+        self.add_claim_template("gpu", &json!({"deviceClassName": "gpu"}));
+    }
+
+    /// A template with one request, which has these terms.
+    pub fn add_claim_template(&mut self, name: &str, exactly: &Value) {
+        let spec = json!({"spec": {"devices": {"requests": [{"name": "main", "exactly": exactly}]}}});
+        let template = json!({"metadata": {"name": name, "namespace": "default"}, "spec": spec});
+        self.api.apply(Kind::ResourceClaimTemplate, &template);
     }
 
     /// Another cluster's instance, which has joined this one and has a NodeClaim in it.

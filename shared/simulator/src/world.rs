@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use jiff::{SignedDuration, Timestamp};
 use tenon_api::k8s::Taint;
 use tenon_engine::ports::object::Kind;
+use tenon_planner::LearnedDevices;
 use tokio::sync::Notify;
 
 use crate::calls::{Counters, Digest};
@@ -31,6 +32,14 @@ const REACTION: SignedDuration = millis(40);
 
 type Happening = Box<dyn FnOnce(&mut World) + Send>;
 
+/// The DRA drivers, which run on new nodes if the cluster has a DeviceClass.
+pub struct DeviceDrivers {
+    /// From a node's joining until its slices are there. With none, they never are.
+    pub delay: Option<SignedDuration>,
+    /// What they publish beside the GPUs and EFAs that can be predicted, or instead of them.
+    pub given: Vec<LearnedDevices>,
+}
+
 pub struct World {
     pub now: Timestamp,
     pub random: Streams,
@@ -44,6 +53,7 @@ pub struct World {
     /// From the request to delete a pod until it is gone, unless its grace period is shorter.
     pub pod_exit_time: SignedDuration,
     pub(crate) has_volumes_detaching: bool,
+    pub device_drivers: DeviceDrivers,
     pub region: Arc<dyn Region>,
     pub ec2: Ec2,
     pub table: Table,
@@ -79,6 +89,7 @@ impl World {
             startup_taints: Vec::new(),
             pod_exit_time: seconds(3),
             has_volumes_detaching: false,
+            device_drivers: DeviceDrivers { delay: Some(seconds(15)), given: Vec::new() },
             region: Arc::new(SmallRegion::default()),
             ec2: Ec2::default(),
             table: Table::default(),

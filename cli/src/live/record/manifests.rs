@@ -104,6 +104,11 @@ pub async fn settings(api: &Api) -> anyhow::Result<Vec<Value>> {
     if buffers.is_some_and(|buffers| !buffers.is_empty()) {
         crate::output::warn("CapacityBuffers are not recorded; give them to simulate with -f, or their room is free");
     }
+    // A claim's opaque parameters may hold secrets.
+    let classes = api.list_at::<Value>(&paths::collection(Kind::DeviceClass), "").await.unwrap_or_default();
+    if classes.is_some_and(|classes| !classes.is_empty()) {
+        crate::output::warn("DeviceClasses and resource claims are not recorded; give them to simulate with -f");
+    }
     Ok(found)
 }
 

@@ -8,11 +8,13 @@
 //! | `affinity`, `selector`, `taint` | Scheduling constraints |
 //! | `node`, `hold` | Nodes, and the hold that keeps kube-scheduler off a new one |
 //! | `workload`, `blueprint` | DaemonSets, PodDisruptionBudgets and pod templates |
+//! | `devices` | The classes, claims and slices of dynamic resource allocation |
 //! | `surge` | The annotations that start a pod's replacement before the pod is removed |
 //! | `meta`, `storage`, `rbac` | Object metadata, volumes and cluster roles |
 
 mod affinity;
 mod blueprint;
+mod devices;
 mod field_audit;
 mod hold;
 mod interner;
@@ -30,6 +32,7 @@ mod workload;
 
 pub use affinity::*;
 pub use blueprint::*;
+pub use devices::*;
 pub use field_audit::approximate_pod_spec;
 pub use interner::*;
 pub use meta::*;

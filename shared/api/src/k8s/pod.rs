@@ -5,7 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Affinity, ObjectKey, OwnerReference, Succession, Surge, Taint, Toleration, TopologySpread};
+use super::{
+    Affinity, ObjectKey, OwnerReference, PodResourceClaim, Succession, Surge, Taint, Toleration, TopologySpread,
+};
 use crate::{Duration, Labels, Resources, Spread, labels};
 
 /// The namespace of a CapacityBuffer's placeholder pods starts with this. No real namespace has a colon.
@@ -24,6 +26,8 @@ pub struct Pod {
     pub node_name: Option<String>,
     /// The pod mounts the PersistentVolumeClaims of these names, which include those of its ephemeral volumes.
     pub volume_claims: Vec<String>,
+    /// The ResourceClaims that have been made for the pod. The one for its extended resources has an empty `name`.
+    pub generated_claims: Box<[PodResourceClaim]>,
     pub phase: PodPhase,
     /// The scheduler has tried and found no node.
     pub unschedulable: bool,
@@ -64,6 +68,9 @@ pub struct PodSpec {
     pub gated: bool,
     /// It asks for devices through dynamic resource allocation.
     pub resource_claims: bool,
+    /// The entries of `spec.resourceClaims`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub device_claims: Vec<PodResourceClaim>,
     pub termination_grace_seconds: i64,
     pub binding: BindingTerms,
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::field_audit::{Audited, Findings};
 use super::{
-    Affinity, BindingTerms, DeletionCostSetter, DoNotDisrupt, HostPort, Interner, ObjectMeta, Pod, PodPhase, PodSpec,
-    Surge, Toleration, TolerationOperator, TopologySpread,
+    Affinity, BindingTerms, DeletionCostSetter, DoNotDisrupt, HostPort, Interner, ObjectMeta, Pod, PodPhase,
+    PodResourceClaim, PodSpec, Surge, Toleration, TolerationOperator, TopologySpread,
 };
 use crate::{Condition, ConditionStatus, Duration, Labels, Quantity, Resources, Spread, labels, resources};
 
@@ -39,7 +39,11 @@ pub struct PodManifestSpec {
     pub runtime_class_name: String,
     pub scheduler_name: String,
     pub scheduling_gates: Vec<IgnoredAny>,
+    /// It has an item for each of `device_claims`.
+    #[serde(skip)]
     pub resource_claims: Vec<IgnoredAny>,
+    #[serde(rename = "resourceClaims")]
+    pub device_claims: Vec<PodResourceClaim>,
     pub termination_grace_period_seconds: Option<i64>,
     /// The field audit fills this in while the other fields are decoded.
     #[serde(skip)]
@@ -50,6 +54,7 @@ impl<'de> Deserialize<'de> for PodManifestSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut findings = Findings::default();
         let mut spec = Self::deserialize(Audited::pod_spec(deserializer, &mut findings))?;
+        spec.resource_claims = vec![IgnoredAny; spec.device_claims.len()];
         // A pod with both `hostUsers: false` and `hostNetwork` needs a node that declares the feature.
         let with_host_network = (findings.own_user_namespace && spec.host_network).then(|| "hostUsers".to_owned());
         (spec.binding.unchecked_field, spec.binding.os) = (findings.unknown.or(with_host_network), findings.os);
@@ -118,6 +123,8 @@ pub struct PodManifestStatus {
     pub start_time: Option<Timestamp>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
+    pub resource_claim_statuses: Vec<PodResourceClaim>,
+    pub extended_resource_claim_status: Option<PodResourceClaim>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -176,6 +183,11 @@ impl PodManifest {
             node_name: Some(spec.node_name).filter(|name| !name.is_empty()),
             // Collecting from `into_iter` would keep the volumes' buffer, which is larger than all the rest of a pod.
             volume_claims: spec.volumes.iter().filter_map(claim_of).collect(),
+            generated_claims: status
+                .resource_claim_statuses
+                .into_iter()
+                .chain(status.extended_resource_claim_status)
+                .collect(),
             phase: status.phase,
             unschedulable: false_condition("PodScheduled").is_some_and(|condition| condition.reason == "Unschedulable"),
             nominated: nominated_node.is_some(),
@@ -205,7 +217,8 @@ impl PodManifest {
                 critical: matches!(&*spec.priority_class_name, "system-cluster-critical" | "system-node-critical"),
                 other_scheduler: !matches!(&*spec.scheduler_name, "" | "default-scheduler"),
                 gated: !spec.scheduling_gates.is_empty(),
-                resource_claims: !spec.resource_claims.is_empty(),
+                resource_claims: !spec.resource_claims.is_empty() || !spec.device_claims.is_empty(),
+                device_claims: spec.device_claims,
                 termination_grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
                 binding,
             }),

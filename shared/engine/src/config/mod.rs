@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `environment` | The catalogue and the cluster's coordinates |
 //! | `classes`, `learning` | What each EC2NodeClass can launch, corrected by what its nodes report |
+//! | [`devices`] | What DRA drivers have published on real nodes |
 //! | `addresses` | What a new node takes from its subnet |
 //! | `pools`, [`health`] | Which NodePools may launch, and how their launches and moves have gone |
 //! | `offerings` | Offerings that have just failed |
@@ -14,6 +15,7 @@
 mod addresses;
 mod buffers;
 mod classes;
+pub(crate) mod devices;
 mod environment;
 pub(crate) mod health;
 mod karpenter_leases;
@@ -102,6 +104,7 @@ impl Config {
         let classes = self.refresh_classes(state);
         let pools = self.pools.refresh(&self.classes, state);
         self.pools.refresh_overlays(state);
+        let (_, devices) = devices::tell_planner(state);
         self.buffers.refresh(state);
         if self.zonal_shift.name_zones(&self.classes) {
             tracing::warn!(zones = ?self.zonal_shift.zones, "the zones that are shifted away from have changed");
@@ -111,7 +114,7 @@ impl Config {
         }
         let offerings = self.refresh_offerings(state);
         state.agenda.wake(Chore::Status);
-        classes.or(pools).or(offerings)
+        classes.or(pools).or(devices).or(offerings)
     }
 
     fn refresh_classes(&mut self, state: &State<'_>) -> Next {

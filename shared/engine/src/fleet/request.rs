@@ -1,7 +1,8 @@
 //! A claim's fleet request and launch templates.
 
 use tenon_api::k8s::Taint;
-use tenon_api::{CapacityType, Labels, OfferingKey};
+use tenon_api::{CapacityType, Labels, OfferingKey, Quantity, Resources};
+use tenon_devices::predict::{EFA_DRIVER, EFA_RESOURCE};
 use tenon_machines::{FleetRequest, LaunchInput, LaunchTemplate};
 
 use crate::config::Config;
@@ -31,12 +32,29 @@ pub(crate) fn build_launch(
     config: &Config,
     view: &View,
 ) -> Result<tenon_machines::Launch, String> {
-    tenon_machines::prepare_launch(&launch_input(claim, labels, options, &taints_of(claim), config, view)?)
-        .map_err(|error| error.to_string())
+    tenon_machines::prepare_launch(&launch_input(
+        claim,
+        labels,
+        options,
+        &taints_of(claim),
+        &requests_of(claim),
+        config,
+        view,
+    )?)
+    .map_err(|error| error.to_string())
 }
 
 fn taints_of(claim: &Claim) -> Vec<Taint> {
     claim.spec.taints.iter().chain(&claim.spec.startup_taints).cloned().collect()
+}
+
+/// A claim for an EFA attaches them just as a request for the extended resource does.
+fn requests_of(claim: &Claim) -> Resources {
+    let mut requests = claim.spec.resources.requests.clone();
+    if claim.device_drivers().any(|driver| driver == EFA_DRIVER) {
+        requests.set(EFA_RESOURCE, Quantity::from_units(1));
+    }
+    requests
 }
 
 fn launch_input<'a>(
@@ -44,6 +62,7 @@ fn launch_input<'a>(
     labels: &'a Labels,
     options: &'a [(OfferingKey, f64)],
     taints: &'a [Taint],
+    requests: &'a Resources,
     config: &'a Config,
     view: &View,
 ) -> Result<LaunchInput<'a>, String> {
@@ -59,7 +78,7 @@ fn launch_input<'a>(
         claim: &claim.name,
         labels,
         taints,
-        requests: &claim.spec.resources.requests,
+        requests,
         options,
         prioritized: is_on_demand || config.pools.has_price_overlay(),
     })
@@ -69,8 +88,8 @@ fn launch_input<'a>(
 /// of the contents, so those that the request names come out exactly as they were, or not at all.
 pub(super) fn rebuild_templates(claim: &Claim, launch: &Launch, config: &Config, view: &View) -> Vec<LaunchTemplate> {
     let options: Vec<_> = offerings_of(&launch.request).map(|(offering, rank)| (offering, f64::from(rank))).collect();
-    let taints = taints_of(claim);
-    let input = launch_input(claim, &launch.labels, &options, &taints, config, view);
+    let (taints, requests) = (taints_of(claim), requests_of(claim));
+    let input = launch_input(claim, &launch.labels, &options, &taints, &requests, config, view);
     let built = input.ok().and_then(|input| tenon_machines::prepare_replay(&input).ok());
     let mut templates = built.map(|built| built.templates).unwrap_or_default();
     templates.retain(|template| launch.request.configs.iter().any(|config| config.template == template.name));

@@ -211,6 +211,9 @@ fn from_plan(planned: &PlannedNode, pool: &NodePool) -> Claim {
     let mut annotations = template.metadata.annotations.clone();
     annotations.insert(labels::POOL_HASH.to_owned(), pool.template_hash());
     annotations.insert(labels::MIN_VALUES_RELAXED.to_owned(), planned.min_values_relaxed.to_string());
+    if !planned.device_drivers.is_empty() {
+        annotations.insert(labels::REQUESTED_DRA_DRIVERS.to_owned(), planned.device_drivers.join(","));
+    }
     Claim {
         labels: template.metadata.labels.clone().into_iter().chain(planned.labels.clone()).collect(),
         annotations,

@@ -67,6 +67,7 @@ impl Lifecycle<'_> {
             expires_at: claim.spec.expire_after.0.map(|lifetime| lifetime.after(claim.created_at)),
             launch_price: claim.max_price,
             unresolved: claim.instance.is_none(),
+            device_drivers: claim.device_drivers().map(str::to_owned).collect(),
         }
     }
 
@@ -103,6 +104,7 @@ impl Lifecycle<'_> {
                 pool: pool.to_owned(),
                 lifecycle: planner_stage(node.metadata.label(labels::INITIALIZED) == Some("true")),
                 do_not_disrupt: is_protected(node),
+                device_drivers: labels::dra_drivers(&node.metadata.annotations).map(str::to_owned).collect(),
                 pinned_until: if self.config.is_observing() { None } else { Some(Timestamp::MAX) },
                 ..Managed::default()
             });

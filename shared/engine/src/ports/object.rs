@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tenon_api::k8s::{
-    Blueprint, BlueprintManifest, CsiNode, DaemonSet, DaemonSetManifest, DoNotDisrupt, Interner, Namespace, Node,
-    ObjectKey, ObjectMeta, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget, PodManifest,
-    StorageClass, VolumeAttachment,
+    Blueprint, BlueprintManifest, CsiNode, DaemonSet, DaemonSetManifest, DeviceClass, DoNotDisrupt, Interner,
+    Namespace, Node, ObjectKey, ObjectMeta, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
+    PodManifest, ResourceClaim, ResourceClaimTemplate, ResourceSlice, StorageClass, VolumeAttachment,
 };
 use tenon_api::ownership::{ClassUser, Owner};
 use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
@@ -41,6 +41,11 @@ pub enum Kind {
     Deployment,
     StatefulSet,
     ReplicaSet,
+    // Dynamic resource allocation.
+    DeviceClass,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
 }
 
 impl Kind {
@@ -62,7 +67,15 @@ impl Kind {
         Self::NodeOverlay,
         Self::NodeClass,
         Self::CapacityBuffer,
+        Self::DeviceClass,
+        Self::ResourceClaim,
+        Self::ResourceClaimTemplate,
+        Self::ResourceSlice,
     ];
+
+    /// Kubernetes serves these from 1.34, and the RBAC of an older chart does not allow them.
+    pub const DEVICES: &[Self] =
+        &[Self::DeviceClass, Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice];
     pub const BLUEPRINTS: &[Self] = &[Self::PodTemplate, Self::Deployment, Self::StatefulSet, Self::ReplicaSet];
 
     /// `apiVersion`, `kind` and the plural in URLs.
@@ -88,6 +101,10 @@ impl Kind {
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
             Self::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets"),
             Self::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets"),
+            Self::DeviceClass => ("resource.k8s.io/v1", "DeviceClass", "deviceclasses"),
+            Self::ResourceClaim => ("resource.k8s.io/v1", "ResourceClaim", "resourceclaims"),
+            Self::ResourceClaimTemplate => ("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates"),
+            Self::ResourceSlice => ("resource.k8s.io/v1", "ResourceSlice", "resourceslices"),
         }
     }
 }
@@ -116,6 +133,10 @@ pub enum Object {
     Unreadable(Arc<Unreadable>),
     /// A NodePool or a NodeClaim whose class is another controller's.
     Foreign(Kind, Arc<ClassUser>),
+    DeviceClass(Box<DeviceClass>),
+    ResourceClaim(Box<ResourceClaim>),
+    ResourceClaimTemplate(Box<ResourceClaimTemplate>),
+    ResourceSlice(Box<ResourceSlice>),
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -189,6 +210,10 @@ impl Object {
             Kind::CsiNode => Self::CsiNode(parse(json)?),
             Kind::VolumeAttachment => Self::VolumeAttachment(parse(json)?),
             Kind::Lease => Self::Lease(parse(json)?),
+            Kind::DeviceClass => Self::DeviceClass(parse(json)?),
+            Kind::ResourceClaim => Self::ResourceClaim(parse(json)?),
+            Kind::ResourceClaimTemplate => Self::ResourceClaimTemplate(parse(json)?),
+            Kind::ResourceSlice => Self::ResourceSlice(parse(json)?),
             Kind::NodePool => Self::NodePool(parse(json)?),
             Kind::NodeClaim => Self::NodeClaim(parse(json)?),
             Kind::NodeOverlay => Self::NodeOverlay(parse(json)?),
@@ -237,6 +262,10 @@ impl Object {
             Self::StorageClass(class) => (Kind::StorageClass, class.metadata.key()),
             Self::CsiNode(node) => (Kind::CsiNode, node.metadata.key()),
             Self::VolumeAttachment(attachment) => (Kind::VolumeAttachment, attachment.metadata.key()),
+            Self::DeviceClass(class) => (Kind::DeviceClass, class.metadata.key()),
+            Self::ResourceClaim(claim) => (Kind::ResourceClaim, claim.metadata.key()),
+            Self::ResourceClaimTemplate(template) => (Kind::ResourceClaimTemplate, template.metadata.key()),
+            Self::ResourceSlice(slice) => (Kind::ResourceSlice, slice.metadata.key()),
             Self::Lease(lease) => (Kind::Lease, lease.metadata.key()),
             Self::NodePool(pool) => (Kind::NodePool, pool.metadata.key()),
             Self::NodeClaim(claim) => (Kind::NodeClaim, claim.metadata.key()),

@@ -20,6 +20,7 @@ use tenon_api::k8s::ObjectKey;
 use tenon_api::{Condition, Duration};
 use tenon_planner::{Executor, Fault, Plan, PlannedNode, Snapshot};
 
+use crate::config::devices;
 use crate::lifecycle::Lifecycle;
 use crate::outbox::{Event, Severity};
 use crate::series::karpenter;
@@ -64,6 +65,7 @@ impl Provisioner {
         let now = lifecycle.state.now;
         let mut next =
             refusals::tell_planner(&mut lifecycle.state).or(self.batch.close_if_due(lifecycle.state.settings, now));
+        next = next.or(devices::learn(&mut lifecycle.state));
         let may_launch = !self.batch.is_open() && lifecycle.may_launch();
         if !may_launch && !self.batch.is_open() {
             next = next.or(Next::blocked(Precondition::LaunchesAllowed));

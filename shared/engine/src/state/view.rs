@@ -208,6 +208,13 @@ impl View {
             Object::PersistentVolume(volume) => self.snapshot.set_volume(*volume),
             Object::StorageClass(class) => self.snapshot.set_storage_class(*class),
             Object::CsiNode(node) => self.snapshot.set_csi_node(*node),
+            Object::DeviceClass(class) => self.snapshot.set_device_class(*class),
+            Object::ResourceClaim(claim) => self.snapshot.set_resource_claim(*claim),
+            Object::ResourceClaimTemplate(template) => self.snapshot.set_resource_claim_template(*template),
+            Object::ResourceSlice(slice) => {
+                self.touched.nodes.extend(slice.spec.node_name.clone());
+                self.snapshot.set_resource_slice(*slice);
+            }
             Object::Foreign(_, user) => return self.keep_foreign(kind, key, user),
             kept => return self.keep(kind, key, kept),
         }
@@ -313,6 +320,10 @@ impl View {
             Kind::PersistentVolume => self.snapshot.remove_volume(key),
             Kind::StorageClass => self.snapshot.remove_storage_class(key),
             Kind::CsiNode => self.snapshot.remove_csi_node(key),
+            Kind::DeviceClass => self.snapshot.remove_device_class(key),
+            Kind::ResourceClaim => self.snapshot.remove_resource_claim(key),
+            Kind::ResourceClaimTemplate => self.snapshot.remove_resource_claim_template(key),
+            Kind::ResourceSlice => self.snapshot.remove_resource_slice(key),
             _ => return,
         }
         self.planner_keys.entry(kind).or_default().remove(key);

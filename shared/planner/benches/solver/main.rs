@@ -45,6 +45,14 @@ fn one_pod_and_5000_nodes(bencher: Bencher) {
     solve(bencher, &scenarios::large_cluster(1));
 }
 
+/// The plan and its check, for 2,000 pods that ask for their GPUs in each way.
+#[divan::bench(args = ["nvidia.com/gpu", "claims"], sample_count = 20)]
+fn gpus(bencher: Bencher, way: &str) {
+    let cluster = scenarios::gpu_pods(2_000, way == "claims");
+    assert!(cluster.plan().unschedulable.is_empty());
+    bencher.bench_local(|| cluster.plan());
+}
+
 /// From objects that are already parsed.
 #[divan::bench(sample_count = 3)]
 fn building_a_snapshot_of_5000_nodes(bencher: Bencher) {

@@ -6,26 +6,16 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tenon_api::k8s::Pod;
 use tenon_api::labels::{ARCH, CAPACITY_TYPE, HOSTNAME, NODE_POOL, ZONE};
-use tenon_api::{CapacityType, EC2NodeClass, InstanceTypes, Offering, Quantity};
-use tenon_machines::{Catalog, Estimates, ResolvedClass, instance_types};
+use tenon_api::{CapacityType, InstanceTypes, Offering, Quantity};
 use tenon_planner::{Managed, Pool, SnapshotNode};
 
+use crate::support::devices::{EC2, exactly, from_template, gpus};
 use crate::support::{
-    Cluster, apart, machine, merged, near, parse, pool_of, pool_selling, requesting, requirement, requiring, spread,
-    spreading,
+    Cluster, GPU, apart, machine, merged, near, parse, pool_of, pool_selling, requesting, requirement, requiring,
+    spread, spreading,
 };
 
 const REGION_ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
-
-fn ec2() -> Arc<InstanceTypes> {
-    let terms = json!([{"tags": {"Name": "any"}}]);
-    let spec = json!({
-        "role": "node", "amiSelectorTerms": [{"alias": "al2023@latest"}], "subnetSelectorTerms": terms, "securityGroupSelectorTerms": terms,
-    });
-    let class: EC2NodeClass = parse(json!({"metadata": {"name": "default"}, "spec": spec}));
-    let catalog = Catalog::builtin("us-east-1").expect("the region is built in");
-    Arc::new(instance_types(&class, &ResolvedClass::offline(&class, &catalog), &catalog, &Estimates::default()))
-}
 
 fn general_pool(name: &str, rest: Value, types: &Arc<InstanceTypes>) -> Pool {
     let requirements = [
@@ -67,7 +57,7 @@ fn rule(index: usize, app: &str) -> Value {
 
 /// Deployments of 20 replicas, in seven groups for each rule.
 pub fn constrained(pods: usize) -> Cluster {
-    let (mut cluster, mut rng) = (with_daemons(vec![general_pool("default", json!({}), &ec2())]), Rng::with_seed(1));
+    let (mut cluster, mut rng) = (with_daemons(vec![general_pool("default", json!({}), &EC2)]), Rng::with_seed(1));
     for index in 0..pods / 20 {
         let (name, group) = (format!("mixed{index}"), format!("g{}-{}", index % 5, rng.u8(..7)));
         let manifest = json!({"metadata": {"labels": {"name": name}}, "spec": any_size(&mut rng, rule(index, &group))});
@@ -115,7 +105,7 @@ pub fn karpenter_shape(pods: usize) -> Cluster {
 /// As under a vertical autoscaler, on nodes of up to 32 CPUs.
 pub fn no_two_alike(pods: usize) -> Cluster {
     let small = requiring(&[requirement("karpenter.k8s.aws/instance-cpu", "Lt", &["33"])]);
-    let (mut cluster, mut rng) = (with_daemons(vec![general_pool("default", small, &ec2())]), Rng::with_seed(1));
+    let (mut cluster, mut rng) = (with_daemons(vec![general_pool("default", small, &EC2)]), Rng::with_seed(1));
     for index in 0..pods {
         cluster.deploy(&format!("unique{index}"), 1, sized(rng.u32(50..4000), rng.u32(64..12_000), json!({})));
     }
@@ -125,7 +115,7 @@ pub fn no_two_alike(pods: usize) -> Cluster {
 /// Twenty teams have a pool each and 5,000 nodes between them, with 150,000 pods that leave a little room.
 /// The pending pods are Deployments of 20 replicas, each with a rule of its own.
 pub fn large_cluster(pending: usize) -> Cluster {
-    let (types, team) = (ec2(), |index: usize| format!("team{}", index % 20));
+    let (types, team) = (Arc::clone(&EC2), |index: usize| format!("team{}", index % 20));
     let pools = (0..20).map(|index| general_pool(&team(index), json!({"weight": 1 + index % 4}), &types));
     let (mut cluster, mut rng) = (with_daemons(pools.collect()), Rng::with_seed(1));
     let running: Vec<Pod> = (0..1_500)
@@ -154,6 +144,29 @@ pub fn large_cluster(pending: usize) -> Cluster {
         let app = format!("new{index}");
         let rest = merged(rule(index + 1, &app), json!({"nodeSelector": {NODE_POOL: team(index / 5)}}));
         cluster.deploy(&app, pending.min(20), any_size(&mut rng, rest));
+    }
+    cluster
+}
+
+/// Deployments of 20 replicas that want one, two or four GPUs each, from a pool that sells every type. With claims,
+/// each pod has one of its own with a selector, as it has in a cluster.
+pub fn gpu_pods(pods: usize, by_claims: bool) -> Cluster {
+    let (mut cluster, mut rng) = (Cluster::with_devices(&[], json!({})), Rng::with_seed(1));
+    for index in 0..pods / 20 {
+        let (app, count) = (format!("train{index}"), [1, 1, 2, 4][index % 4]);
+        if !by_claims {
+            cluster.deploy(&app, 20, any_size(&mut rng, json!({"overhead": {GPU: count}})));
+            continue;
+        }
+        let devices = exactly(gpus(count, "gpu.type == 'gpu'"));
+        cluster.claim_template(&app, devices.clone());
+        let spec = any_size(&mut rng, from_template(&app));
+        for name in (0..20).map(|replica| format!("{app}-{replica}")) {
+            cluster.claim(&name, devices.clone(), Value::Null);
+            let status = json!({"resourceClaimStatuses": [{"name": "devices", "resourceClaimName": name}]});
+            let pod = cluster.template(&app, json!({"metadata": {"name": name}, "spec": spec, "status": status}));
+            cluster.snapshot.set_pod(Arc::new(pod));
+        }
     }
     cluster
 }

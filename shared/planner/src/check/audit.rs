@@ -8,8 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_api::k8s::Pod;
 use tenon_api::{CapacityType, Labels, OfferingKey};
 
-use super::capacity::{FreeCapacity, suits};
+use super::capacity::{FreeCapacity, daemons_on, suits};
 use super::changes::{Arrival, Changes};
+use super::devices::DeviceCheck;
 use super::launches::{CheckedOffering, Launch};
 use super::target_nodes::TargetNode;
 use super::topology::TopologyCheck;
@@ -80,6 +81,7 @@ impl<'a> Audit<'a> {
             snapshot: self.snapshot,
             changes: Changes { spending: self.accepted.spending.clone(), ..Changes::default() },
             seen: FxHashSet::default(),
+            devices: DeviceCheck::default(),
             relocating_from: self.relocating_from,
         };
         let mut faults = Vec::new();
@@ -149,10 +151,12 @@ impl<'a> Audit<'a> {
         let mut slots =
             if node.is_untouched() { snapshot.open_slots_by_class(&snapshot.nodes[id]) } else { BTreeMap::new() };
         let in_slot = |member: &GroupMember| !slots.is_empty() && snapshot.fill_slot(&mut slots, member);
-        trace.arrive(&Rc::new(TargetNode::real(node)), &to.pods, in_slot)?;
+        let target = Rc::new(TargetNode::real(node));
+        trace.arrive(&target, &to.pods, in_slot)?;
         if !node.takes_pods() || self.accepted.removed.contains(&id) || trace.changes.removed.contains(&id) {
             return Err("it takes no pods".to_owned());
         }
+        trace.devices.on_existing(snapshot, &snapshot.nodes[id], &target, [self.assigned_pods(&to.node), &to.pods])?;
         FreeCapacity::on(snapshot, node, self.assigned_pods(&to.node)).admits(snapshot, &to.pods)
     }
 
@@ -173,6 +177,9 @@ impl<'a> Audit<'a> {
         if !excused && let Some(fault) = min_values_fault {
             return Err(fault);
         }
+        trace
+            .devices
+            .on_new(self.snapshot, &target, node, |variant| daemons_on(self.snapshot, variant, target.taints))?;
         launch.free.admits(self.snapshot, &node.pods)
     }
 
@@ -206,6 +213,7 @@ struct Trace<'a> {
     snapshot: &'a Snapshot,
     changes: Changes<'a>,
     seen: FxHashSet<*const Pod>,
+    devices: DeviceCheck,
     relocating_from: Option<NodeId>,
 }
 

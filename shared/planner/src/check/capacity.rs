@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tenon_api::k8s::{HostPort, NodeSelector, ObjectKey, Operator, Pod, SelectorRequirement};
 use tenon_api::{Labels, Quantity, Resources, labels};
 
+use super::devices::with_backed_resources;
 use super::target_nodes::{NodeVariant, TargetNode, is_set_at_start, untolerated_taint};
 use crate::daemon::Daemon;
 use crate::snapshot::EBS_DRIVER;
@@ -57,7 +58,7 @@ impl<'a> FreeCapacity<'a> {
             free.ports.extend(daemon.host_ports.iter().cloned());
         }
         daemons.raise_to(&expected);
-        free.room = less(less(node.allocatable.clone(), &workloads), &daemons);
+        free.room = less(less(with_backed_resources(snapshot, node.allocatable.clone()), &workloads), &daemons);
         let drivers =
             snapshot.storage.csi_nodes.get(&node.name).into_iter().flat_map(|csi| csi.spec.drivers.iter().flatten());
         let by_type =

@@ -8,6 +8,7 @@ use tenon_api::resources::{HUGE_PAGES, MEMORY, NODES};
 use tenon_api::{CapacityType, OfferingKey, Quantity, Resources, labels};
 
 use super::capacity::{FreeCapacity, daemons_on, less};
+use super::devices::with_backed_resources;
 use super::target_nodes::NodeVariant;
 use crate::snapshot::EBS_DRIVER;
 use crate::{Options, PlannedNode, Pool, Snapshot, SnapshotNode};
@@ -69,7 +70,10 @@ impl<'a> CheckedOffering<'a> {
         let added =
             snapshot.node_pools.overlays().capacity(&|key: &str, values: &ValueSet| values.admits(variant.label(key)));
         let with_added = |own: &Resources| own.iter().chain(added.iter()).collect::<Resources>();
-        let mut free = FreeCapacity { room: with_added(&instance_type.allocatable), ..FreeCapacity::default() };
+        let mut free = FreeCapacity {
+            room: with_backed_resources(snapshot, with_added(&instance_type.allocatable)),
+            ..FreeCapacity::default()
+        };
         for (name, amount) in added.iter().filter(|(name, _)| name.starts_with(HUGE_PAGES)) {
             let beyond_its_own = amount - instance_type.capacity.get(name).min(amount);
             free.room.set(MEMORY, free.room.get(MEMORY) - beyond_its_own);

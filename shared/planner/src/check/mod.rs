@@ -4,6 +4,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `target_nodes` | The labels and taints that a node has or may get |
+//! | `devices` | Whether pods can have their devices |
 //! | `capacity` | Whether pods fit on a node and may run there |
 //! | `launches` | Whether a pool may launch a node, within its limits and caps |
 //! | `changes` | What a plan does to the cluster |
@@ -16,6 +17,7 @@ mod audit;
 mod binding;
 mod capacity;
 mod changes;
+mod devices;
 mod launches;
 mod pod_selector;
 mod target_nodes;

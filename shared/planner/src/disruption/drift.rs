@@ -100,7 +100,8 @@ impl<'a> DriftDetector<'a> {
         let live = || entry.pods.iter().filter(|member| member.pod.is_live());
         let mut used = live().fold(BasicResources::default(), |sum, member| sum.plus(groups[member.group].requests));
         let foreseen = self.foreseen_labels(node);
-        for daemon in entry.daemons.iter().filter(|daemon| any_matches(&daemon.alternatives, "", &foreseen)) {
+        let certain = entry.daemons.iter().filter(|daemon| daemon.device_claims.is_empty());
+        for daemon in certain.filter(|daemon| any_matches(&daemon.alternatives, "", &foreseen)) {
             let running = live().find(|member| daemon.owns(&member.pod));
             let growth = daemon.basics.minus(running.map(|member| groups[member.group].requests).unwrap_or_default());
             used = used.plus(growth);

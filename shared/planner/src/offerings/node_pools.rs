@@ -8,6 +8,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 use tenon_api::{CapacityType, InstanceType, NodeOverlay, OfferingKey, labels};
 
+use super::device_forecast::{DeviceForecast, LearnedDevices};
 use super::node_labels::Template;
 use super::overlays::Overlays;
 use super::pool_offerings::PoolOfferings;
@@ -22,6 +23,7 @@ struct Compiled {
     type_index: OnceLock<FxHashMap<String, usize>>,
     offerings: OnceLock<PoolOfferings>,
     unblocked: OnceLock<FixedBitSet>,
+    devices: OnceLock<DeviceForecast>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +35,8 @@ pub(crate) struct NodePools {
     pub errors: BTreeMap<OfferingKey, Arc<str>>,
     pub interrupted: BTreeSet<OfferingKey>,
     classes_with_max_pods: BTreeSet<String>,
+    consumable_shares: BTreeMap<String, String>,
+    learned_devices: Vec<LearnedDevices>,
     compiled: Vec<Compiled>,
     overlay_objects: Vec<NodeOverlay>,
     overlays: OnceLock<Overlays>,
@@ -78,6 +82,29 @@ impl NodePools {
             self.classes_with_max_pods = classes;
             self.clear_offerings();
         }
+    }
+
+    pub fn set_consumable_shares(&mut self, by_class: BTreeMap<String, String>) -> bool {
+        let has_changed = self.consumable_shares != by_class;
+        if has_changed {
+            self.consumable_shares = by_class;
+            self.compiled.iter_mut().for_each(|compiled| drop(compiled.devices.take()));
+        }
+        has_changed
+    }
+
+    pub fn set_learned_devices(&mut self, learned: Vec<LearnedDevices>) {
+        if self.learned_devices != learned {
+            self.learned_devices = learned;
+            self.compiled.iter_mut().for_each(|compiled| drop(compiled.devices.take()));
+        }
+    }
+
+    pub fn device_forecast(&self, pool: usize) -> &DeviceForecast {
+        self.compiled[pool].devices.get_or_init(|| {
+            let class = &self.pools[pool].object.spec.template.spec.node_class_ref.name;
+            DeviceForecast::new(&self.pools[pool], &self.learned_devices, self.consumable_shares.get(class))
+        })
     }
 
     /// Returns the most pods that are planned onto a node of the pool, in thousandths.
@@ -127,10 +154,14 @@ impl NodePools {
     }
 
     pub fn instance_type(&self, pool: usize, name: &str) -> Option<&InstanceType> {
+        self.pools.get(pool)?.instance_types.types.get(self.type_index(pool, name)?)
+    }
+
+    pub fn type_index(&self, pool: usize, name: &str) -> Option<usize> {
         let types = &self.pools.get(pool)?.instance_types.types;
         let index =
             || types.iter().enumerate().map(|(index, instance_type)| (instance_type.name.clone(), index)).collect();
-        types.get(*self.compiled.get(pool)?.type_index.get_or_init(index).get(name)?)
+        self.compiled.get(pool)?.type_index.get_or_init(index).get(name).copied()
     }
 
     /// Returns the node's instance type as each pool knows it, starting with the node's own pool.

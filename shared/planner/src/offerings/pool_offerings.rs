@@ -47,6 +47,8 @@ pub(crate) struct Offer {
 pub(crate) struct Additions {
     pub daemon_requests: Resources,
     pub daemon_ports: Vec<HostPort>,
+    /// The DaemonSets that have resource claims.
+    pub device_daemons: Vec<Daemon>,
     pub overlay_capacity: Resources,
 }
 
@@ -418,6 +420,9 @@ fn sum_additions<'a>(daemons: impl Iterator<Item = &'a Daemon>, overlay_capacity
     let mut additions = Additions { overlay_capacity: overlay_capacity.clone(), ..Additions::default() };
     for daemon in daemons {
         additions.daemon_requests.add(&daemon.requests);
+        if !daemon.device_claims.is_empty() {
+            additions.device_daemons.push(daemon.clone());
+        }
         additions.daemon_ports.extend(daemon.host_ports.iter().cloned());
     }
     Arc::new(additions)

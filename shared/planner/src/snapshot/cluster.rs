@@ -11,6 +11,7 @@ use tenon_api::k8s::{
 use tenon_api::{Labels, NodeOverlay, OfferingKey};
 
 use super::daemons::Daemons;
+use super::devices::Devices;
 use super::nodes::{NodeEntry, Nodes};
 use super::pod_groups::{GroupMember, PodGroups};
 use super::storage::Storage;
@@ -28,6 +29,7 @@ pub struct Snapshot {
     pub(crate) pending_groups: BTreeSet<PodGroupId>,
     pub(crate) nodes: Nodes,
     pub(crate) storage: Storage,
+    pub(crate) devices: Devices,
     pub(crate) node_pools: NodePools,
     pub(crate) namespaces: FxHashMap<String, Labels>,
     /// Pods that still take room on a node although they are terminating, or already do although they are not bound.
@@ -77,6 +79,7 @@ impl Snapshot {
         }
         self.daemons.track(pod, true);
         self.storage.track(pod, true);
+        self.devices.track(pod, *group, true);
     }
 
     fn unindex(&mut self, GroupMember { pod, group }: &GroupMember) {
@@ -94,6 +97,7 @@ impl Snapshot {
         self.terminating_or_nominated.remove(&pod.key);
         self.daemons.track(pod, false);
         self.storage.track(pod, false);
+        self.devices.track(pod, *group, false);
         self.pod_groups.leave(*group);
     }
 
@@ -293,7 +297,7 @@ impl Snapshot {
             self.storage.is_bound_and_portable(&claim) && !self.storage.is_for_one_pod(&claim)
         };
         pod.owner.as_ref().is_some_and(|owner| owner.controller)
-            && !(pod.spec.other_scheduler || pod.spec.gated || pod.spec.resource_claims)
+            && !(pod.spec.other_scheduler || pod.spec.gated || self.may_use_devices(pod))
             && pod.spec.binding.unchecked_field.is_none()
             && pod.volume_claims.iter().all(is_plain)
     }
@@ -308,7 +312,7 @@ impl Snapshot {
     pub fn awaits_daemons(&self, node: &str) -> bool {
         let Some(entry) = self.nodes.named(node) else { return false };
         let present: Vec<_> = entry.pods.iter().filter_map(|member| Daemons::owner_of(&member.pod)).collect();
-        entry.daemons.iter().any(|daemon| !present.contains(&daemon.key))
+        entry.daemons.iter().any(|daemon| daemon.device_claims.is_empty() && !present.contains(&daemon.key))
     }
 
     /// Returns the price in dollars an hour after overlays, if the node's labels name an offering that some pool knows.

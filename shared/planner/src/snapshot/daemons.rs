@@ -57,9 +57,9 @@ impl Daemons {
 
     /// Brings one model up to date, and tells whether it changed.
     pub fn refresh_daemon(&mut self, key: &ObjectKey) -> bool {
-        let model = self.sets.get(key).and_then(|(set, group)| {
+        let model = self.sets.get(key).map(|(set, group)| {
             let newest = self.pods.get(key).and_then(|pods| pods.values().next_back()).unwrap_or(&set.template.spec);
-            (!newest.resource_claims).then(|| Daemon::new(set, *group, newest))
+            Daemon::new(set, *group, newest)
         });
         if model.as_ref() == self.models.get(key).map(Arc::as_ref) {
             return false;

@@ -32,6 +32,7 @@ impl Snapshot {
                 lifecycle: Lifecycle::Starting,
                 launch_price: planned.options.iter().map(|option| option.price).reduce(f64::max),
                 unresolved: true,
+                device_drivers: planned.device_drivers.clone(),
                 ..Managed::default()
             }),
             ..SnapshotNode::default()

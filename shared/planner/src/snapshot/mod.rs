@@ -6,18 +6,25 @@
 //! | `nodes` | Nodes with their pods and running totals |
 //! | `daemons` | The pod that each DaemonSet would create |
 //! | `storage` | Where volumes can be mounted |
+//! | `devices` | Resource claims and slices |
 //! | `cluster` | `Snapshot`, which keeps those indexes in step |
+//! | `device_objects`, `device_claims`, `node_devices` | What is learned of devices, which ones a pod needs, and which a node has |
 //! | `services`, `launching` | Where a service's replicas are, and what a planned node will look like |
 
 mod cluster;
 mod daemons;
+mod device_claims;
+mod device_objects;
+mod devices;
 mod launching;
+mod node_devices;
 mod nodes;
 mod pod_groups;
 mod services;
 mod storage;
 
 pub use self::cluster::Snapshot;
+pub(crate) use self::node_devices::{TakenDevices, advertised_in};
 pub(crate) use self::nodes::NodeEntry;
 pub(crate) use self::pod_groups::{GroupMember, PodGroup, label_hashes};
 pub(crate) use self::services::Replicas;

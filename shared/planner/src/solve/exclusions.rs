@@ -44,3 +44,11 @@ pub(super) fn excluded(snapshot: &Snapshot) -> Vec<Unschedulable> {
     all.sort_by(|a, b| a.pod.key.cmp(&b.pod.key));
     all
 }
+
+/// Returns the pods that kube-scheduler leaves without a word, because a claim or a template of theirs is missing.
+pub(super) fn lacking_claims(snapshot: &Snapshot) -> impl Iterator<Item = Unschedulable> {
+    snapshot.devices.untried_pods.iter().filter_map(|key| snapshot.pod(key)).filter_map(|pod| {
+        let reason = snapshot.pod_devices(pod).err().or_else(|| snapshot.fault_in_claims(pod))?.into();
+        Some(Unschedulable { pod: Arc::clone(pod), reason, ..Unschedulable::default() })
+    })
+}

@@ -39,6 +39,7 @@ pub fn provision(snapshot: &Snapshot, options: &Options) -> Plan {
         plan = place_waiting(&mut ClusterState::new(snapshot, options), Effort::Thorough);
         plan.unschedulable.extend(exclusions::excluded(snapshot));
     }
+    plan.unschedulable.extend(exclusions::lacking_claims(snapshot));
     plan.nodes.extend(crate::static_pools::missing_nodes(snapshot, options, &plan.nodes));
     plan
 }

@@ -3,6 +3,7 @@
 mod binding;
 mod checker;
 mod daemon_affinity;
+mod devices;
 mod host_spread;
 mod launches;
 mod pools;

@@ -136,7 +136,10 @@ fn pods_that_no_new_node_can_serve_are_told_why() {
         (terms(&[&[]]), "only empty terms"),
         (terms(&[&[requirement(ZONE, "In", &["a"]), requirement(ZONE, "In", &["b"])]]), "contradict each other"),
         (cpu("1", json!({"nodeSelector": {ZONE: "z"}})), "it offers a, b, c"),
-        (cpu("1", json!({"resourceClaims": [{"name": "gpu"}]})), "dynamic resource allocation is not supported"),
+        (
+            cpu("1", json!({"resourceClaims": [{"name": "gpu"}]})),
+            "must have either resourceClaimName or resourceClaimTemplateName",
+        ),
         (cpu("17", json!({})), "the pod requests 17 cpu, and the most left after DaemonSets is 16"),
         (cpu("9E", json!({})), "large enough"),
     ];

@@ -66,7 +66,6 @@ fn only_the_offerings_that_a_daemon_selects_pay_for_it() {
     let mut cluster = cluster();
     cluster.daemon_set("arm", cpu("1", json!({"nodeSelector": {ARCH: "arm64", INITIALIZED: "true"}})));
     cluster.daemon_set("zonal", cpu("1", json!({"nodeSelector": {ZONE: "a"}})));
-    cluster.daemon_set("dra", cpu("8", json!({"resourceClaims": [{"name": "gpu"}]})));
     cluster.deploy("amd", 1, cpu("2", json!({"nodeSelector": {ARCH: "amd64"}})));
     cluster.deploy("arm", 1, cpu("2", json!({"nodeSelector": {ARCH: "arm64"}})));
     let plan = cluster.plan();

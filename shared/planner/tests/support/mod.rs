@@ -1,5 +1,7 @@
 //! Small clusters, written as the manifests that users write.
 
+pub mod devices;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;

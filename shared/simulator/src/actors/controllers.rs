@@ -26,6 +26,8 @@ impl World {
             self.keep_job_running(uid);
         }
         self.run_daemon_sets(&changed);
+        self.collect_slices(&changed);
+        self.keep_resource_claims(&changed);
         self.schedule(&changed);
         self.attach_and_detach_volumes(&changed);
         self.count_disruptions(&changed);

@@ -50,7 +50,8 @@ impl World {
 
     fn launch_for_fleet(&mut self, request: &FleetRequest, config: &FleetConfig, choice: &FleetOverride) -> String {
         let id = self.run_instance(&choice.instance_type, &choice.zone, request.tags.clone());
-        if let Some(Machine { instance, .. }) = self.ec2.machines.get_mut(&id) {
+        if let Some(Machine { instance, efas, .. }) = self.ec2.machines.get_mut(&id) {
+            *efas = self.ec2.template_efas.get(&config.template).copied().unwrap_or(0);
             instance.capacity_type = request.capacity_type;
             instance.subnet_id.clone_from(&choice.subnet_id);
             instance.image_id.clone_from(&config.image_id);

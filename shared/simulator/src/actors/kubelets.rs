@@ -96,6 +96,7 @@ impl World {
                 node["metadata"]["labels"][labels::NODE_POOL] = json!(pool);
             }
         }
+        self.start_device_drivers(machine, &mut node);
         self.note(format_args!("{} joins as {name}", instance.id));
         self.api.apply(Kind::Node, &node);
         self.ec2.machines.entry(instance.id.clone()).and_modify(|machine| machine.has_joined = true);

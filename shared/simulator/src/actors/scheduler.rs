@@ -19,6 +19,7 @@ fn are_alike(one: &Pod, other: &Pod) -> bool {
         && Arc::ptr_eq(&one.labels, &other.labels)
         && one.key.namespace == other.key.namespace
         && one.volume_claims == other.volume_claims
+        && !one.spec.resource_claims
 }
 
 impl World {
@@ -29,9 +30,14 @@ impl World {
         queue.sort_by_key(|pod| (Reverse(pod.spec.priority), pod.created_at));
         let mut refused: Option<Arc<Pod>> = None;
         for pod in queue {
+            if self.api.claims_of(&pod).is_none() {
+                continue;
+            }
             let is_hopeless = refused.as_ref().is_some_and(|refused| are_alike(refused, &pod));
             if let Some(node) = if is_hopeless { None } else { self.choose_node(&pod) } {
                 self.provision_volumes(&pod, &node);
+                let reservations = self.api.device_filter(&pod).and_then(|filter| filter.reservations_on(&node));
+                self.api.reserve(&pod, reservations.unwrap_or_default());
                 self.api.topology_changed_at = self.now;
                 self.api.bind(&pod, &node.metadata.name).ok();
                 continue;
@@ -58,8 +64,9 @@ impl World {
                 nodes.push(node);
             }
         }
-        // No simulated node has devices to allocate.
-        if nodes.is_empty() || pod.spec.resource_claims {
+        let devices = self.api.device_filter(pod)?;
+        nodes.retain(|node| devices.reservations_on(node).is_some());
+        if nodes.is_empty() {
             return None;
         }
         let rules = self.api.hard_rules(pod);

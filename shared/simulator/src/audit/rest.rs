@@ -79,8 +79,10 @@ impl World {
         let needed =
             daemons.chain([pod]).fold(Quantity::default(), |sum, it| sum + it.spec.requests.get(resources::CPU));
         let markup = self.evidence.highest_price_markup;
-        TYPES.iter().any(|(_, cpus, _, _, price)| {
-            needed < Quantity::from_units((*cpus).into())
+        let needs_gpu = pod.spec.resource_claims || !pod.spec.requests.get("nvidia.com/gpu").is_zero();
+        TYPES.iter().any(|(_, cpus, _, gpus, price)| {
+            (*gpus > 0 || !needs_gpu)
+                && needed < Quantity::from_units((*cpus).into())
                 && self.cpu_limit(pool).is_none_or(|limit| self.staying_cpus_of(pool) + cpus <= limit)
                 && self
                     .price_cap(pool)

@@ -65,6 +65,8 @@ impl Api {
             (system == "linux" && needs_apparmor(spec), "AppArmor"),
             (system == "windows" && spec["resources"].is_object(), "PodLevelResourcesNotSupported"),
             (!needed_features(spec).all(is_declared), "PodFeatureUnsupported"),
+            // A real kubelet admits such a pod, and then never starts it.
+            (!self.has_its_devices(pod, node_name), "FailedPrepareDynamicResources"),
         ];
         checks.into_iter().find(|(fails, _)| *fails).map(|(_, reason)| reason.to_owned())
     }
@@ -90,7 +92,9 @@ impl Api {
         let listed = &self.get(Kind::Node, node_name)?.json["status"]["allocatable"];
         let (allocatable, wanted) = (&self.node(node_name)?.status.allocatable, &pod.spec.requests);
         // An extended resource that the node does not list may be the whole cluster's, so it is let pass.
-        let is_ignored = |name: &str| name.contains('/') && !name.contains("kubernetes.io/") && listed[name].is_null();
+        let is_extended =
+            |name: &str| name.contains('/') && (!name.contains("kubernetes.io/") || name.starts_with("deviceclass."));
+        let is_ignored = |name: &str| is_extended(name) && listed[name].is_null();
         let left = |name: &str| admitted.iter().fold(allocatable.get(name), |left, p| left - p.spec.requests.get(name));
         let short = wanted.iter().filter(|(name, amount)| !is_ignored(name) && *amount > left(name));
         let rank = |name: &str| NAMED_FIRST.iter().position(|first| *first == name).unwrap_or(NAMED_FIRST.len());

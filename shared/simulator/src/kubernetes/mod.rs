@@ -2,6 +2,7 @@
 
 pub(crate) mod admission;
 pub mod api;
+pub(crate) mod devices;
 pub(crate) mod placement;
 pub mod pod_index;
 pub(crate) mod scoring;

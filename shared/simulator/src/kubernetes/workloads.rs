@@ -88,7 +88,7 @@ impl Api {
         let left = |resource| node.status.allocatable.get(resource) - self.index.requested(name, resource);
         let is_taken =
             |port| self.pods_on(name).flat_map(|other| &other.spec.host_ports).any(|other| other.clashes_with(port));
-        pod.spec.requests.iter().all(|(resource, amount)| amount <= left(resource))
+        pod.spec.requests.iter().all(|(resource, amount)| amount <= left(resource) || self.is_backed_on(node, resource))
             && !pod.spec.host_ports.iter().any(is_taken)
     }
 

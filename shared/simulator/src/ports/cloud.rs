@@ -110,7 +110,9 @@ impl Cloud for Process {
 
     async fn create_template(&self, template: &LaunchTemplate) -> CloudResult<()> {
         let (name, profile) = (template.name.clone(), template.instance_profile.clone());
-        self.ask("create_template", Access::Write, &template.name, |world| {
+        let efas = template.interfaces.iter().filter(|it| it.kind != tenon_machines::InterfaceKind::Interface).count();
+        self.ask("create_template", Access::Write, &template.name, move |world| {
+            world.ec2.template_efas.insert(name.clone(), efas);
             world.ec2.templates.entry(name).or_insert((world.now, profile));
         })
         .await

@@ -7,6 +7,7 @@ use serde_json::json;
 use tenon_api::k8s::ObjectKey;
 use tenon_api::{EC2NodeClass, OfferingKey, Resources};
 use tenon_engine::ports::object::{Kind, Object};
+use tenon_engine::ports::store::{Item, Key, Write};
 
 use super::region::CatalogRegion;
 use super::script::{Action, Controller, Story, Workload};
@@ -91,6 +92,11 @@ fn set_up(story: &Story, journal: Journal) -> World {
     world.pod_exit_time = POD_EXIT_TIME;
     for (kind, object) in &story.objects {
         world.api.apply(*kind, object);
+    }
+    world.device_drivers.given.clone_from(&story.devices);
+    for learned in &story.devices {
+        let (key, body) = (Key::new("devices", &learned.name()), serde_json::json!(learned).to_string());
+        world.table.write(Write::Put(Item { key, format: tenon_engine::FORMAT, body, ..Item::default() }));
     }
     let mut classes: Vec<EC2NodeClass> = Vec::new();
     for (_, stored) in world.api.list(Kind::NodeClass).chain(world.api.list(Kind::NodePool)) {

@@ -15,6 +15,8 @@ pub struct Story {
     /// What is there from the start, other than workloads: pools, classes, DaemonSets, budgets and the like.
     pub objects: Vec<(Kind, Value)>,
     pub workloads: Vec<Workload>,
+    /// What DRA drivers publish on some types. Tenon starts out knowing it.
+    pub devices: Vec<tenon_planner::LearnedDevices>,
     /// In order of time.
     pub events: Vec<Event>,
     pub starts_at: Timestamp,

@@ -7,7 +7,7 @@ use tenon_simulator::catalog::{TYPES, ZONES};
 use tenon_simulator::clock::{minutes, seconds};
 use tenon_simulator::ec2::Boot;
 use tenon_simulator::kubernetes::api::merge;
-use tenon_simulator::manifests::{POOL, SLOW_EXIT, capacity_types, pod, startup_taint};
+use tenon_simulator::manifests::{POOL, SLOW_EXIT, capacity_types, claiming, pod, startup_taint};
 use tenon_simulator::world::World;
 
 /// It outweighs the default pool, and has a class of its own.
@@ -53,6 +53,18 @@ pub fn draw(world: &mut World) {
     if world.random.cluster.chance(0.15) {
         add_commitments(world);
     }
+    if world.random.cluster.chance(0.15) {
+        add_device_workload(world);
+    }
+}
+
+/// Its pods get a GPU each, by a claim or by the extended resource that the class backs.
+fn add_device_workload(world: &mut World) {
+    world.install_gpu_driver();
+    world.device_drivers.delay = Some(seconds(world.random.cluster.pick([0, 20, 200])));
+    let limits = json!({"spec": {"overhead": {"nvidia.com/gpu": 1}}});
+    let patch = if world.random.cluster.chance(0.7) { claiming("gpu") } else { limits };
+    draw_workload(world, "train", patch);
 }
 
 fn add_commitments(world: &mut World) {

@@ -161,7 +161,7 @@ fn startup_conditions(draft: &Draft<'_>) -> Vec<Condition> {
     let initialized = if claim.initialized_at.is_some() {
         Condition::met("Initialized")
     } else if claim.registered_at.is_some()
-        && let Some((reason, message)) = draft.node().and_then(|node| why_not_initialized(claim, node))
+        && let Some((reason, message)) = draft.node().and_then(|node| why_not_initialized(draft, node))
     {
         waiting("Initialized", reason, message)
     } else {

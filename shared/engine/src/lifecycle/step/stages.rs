@@ -17,7 +17,7 @@ pub(super) enum Milestone {
     },
     /// The Node carries the label that it gets together with the claim's labels and taints.
     NodeRegistered,
-    /// The Node is Ready, has shed its startup taints and offers every requested resource.
+    /// The Node is Ready, has shed its startup taints and offers every requested resource and device.
     NodeInitialized,
     MustEnd(EndReason, String),
     /// The node has, or may have, pods to evict.

@@ -13,7 +13,7 @@ use crate::drain::needs_traffic;
 use crate::outbox::{Effect, Severity};
 use crate::patch::Edit;
 use crate::ports::object::Kind;
-use crate::state::record::claim::{Claim, EndReason};
+use crate::state::record::claim::EndReason;
 use crate::time::{minutes, seconds};
 
 /// Long enough for a GPU driver to be built on the node.
@@ -28,7 +28,8 @@ const LONGEST_HOLD_IN_A_BURST: Duration = minutes(10);
 pub(crate) const BURST_PAUSE: Duration = seconds(15);
 
 /// What the Node is still waiting for, as a reason and a message.
-pub(super) fn why_not_initialized(claim: &Claim, node: &Node) -> Option<(&'static str, String)> {
+pub(super) fn why_not_initialized(draft: &Draft<'_>, node: &Node) -> Option<(&'static str, String)> {
+    let (claim, snapshot) = (&draft.claim, &draft.facts.view.snapshot);
     if !node.is_ready() {
         return Some(("NodeNotReady", "the Node is not Ready".to_owned()));
     }
@@ -38,8 +39,16 @@ pub(super) fn why_not_initialized(claim: &Claim, node: &Node) -> Option<(&'stati
     if let Some(taint) = node.spec.taints.iter().find(|taint| taint.is_ephemeral()) {
         return Some(("KnownEphemeralTaintsExist", format!("the Node still has the taint {taint}")));
     }
+    let (pool, instance_type) = (claim.pool().unwrap_or_default(), &claim.offering.instance_type);
+    let is_awaited = |driver: &&str| snapshot.awaits_driver(&node.metadata.name, pool, instance_type, driver);
+    if let Some(driver) = claim.device_drivers().find(is_awaited) {
+        let message = format!("the DRA driver {driver} has published no device for the Node yet; does it run there?");
+        return Some(("DevicesNotPublished", message));
+    }
+    let offers =
+        |name| !node.status.allocatable.get(name).is_zero() || snapshot.has_devices_for(&node.metadata.name, name);
     let mut requests = claim.spec.resources.requests.iter();
-    let (name, _) = requests.find(|(name, amount)| !amount.is_zero() && node.status.allocatable.get(name).is_zero())?;
+    let (name, _) = requests.find(|(name, amount)| !amount.is_zero() && !offers(name))?;
     Some(("ResourceNotRegistered", format!("the Node does not offer {name} yet")))
 }
 
@@ -98,7 +107,7 @@ fn give_up_if_never_initialized(draft: &mut Draft<'_>, node: &Node) -> bool {
     let Some(registered_at) = draft.claim.registered_at else {
         return false;
     };
-    let Some((_, obstacle)) = why_not_initialized(&draft.claim, node) else { return false };
+    let Some((_, obstacle)) = why_not_initialized(draft, node) else { return false };
     let is_marked = node.metadata.annotation(labels::DO_NOT_DISRUPT) == Some("true");
     let is_in_use = draft.pods().any(|pod| pod.is_reschedulable() && !pod.is_placeholder());
     let timeout = INITIALIZATION_TIMEOUT.max(draft.facts.settings.registration_timeout);
@@ -157,7 +166,7 @@ fn edit_node(draft: &mut Draft<'_>, node: &Node) {
     edit.finalizer(labels::TERMINATION_FINALIZER, true);
     if draft.claim.registered_at.is_none() {
         register(draft, node, &mut edit);
-    } else if why_not_initialized(&draft.claim, node).is_none() {
+    } else if why_not_initialized(draft, node).is_none() {
         edit.label(labels::INITIALIZED, "true");
     }
     if !draft.claim.held {

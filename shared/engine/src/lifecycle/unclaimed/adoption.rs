@@ -95,6 +95,8 @@ impl Lifecycle<'_> {
         }
         claim.annotations.extend(class_hash.map(|hash| (labels::CLASS_HASH.to_owned(), hash)));
         claim.annotations.extend(pool_hash.map(|hash| (labels::POOL_HASH.to_owned(), hash)));
+        let drivers = annotation(labels::REQUESTED_DRA_DRIVERS);
+        claim.annotations.extend(drivers.map(|list| (labels::REQUESTED_DRA_DRIVERS.to_owned(), list)));
         claim.reason = annotation(REASON).unwrap_or(reason.to_owned());
         fill_in_size(&mut claim, &self.config.classes);
         tracing::info!(claim = name, instance = instance.id, reason, "adopted");

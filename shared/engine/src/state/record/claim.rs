@@ -194,6 +194,11 @@ impl Claim {
         &self.spec.node_class_ref.name
     }
 
+    /// The DRA drivers whose devices it was launched for.
+    pub fn device_drivers(&self) -> impl Iterator<Item = &str> {
+        labels::dra_drivers(&self.annotations)
+    }
+
     pub fn instance_id(&self) -> Option<&str> {
         self.instance.as_ref().map(|instance| instance.id.as_str())
     }

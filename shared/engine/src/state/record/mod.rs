@@ -29,6 +29,7 @@ pub(crate) use partition::Partition;
 use refusals::Refusals;
 use relocation::{Relocation, Relocations};
 use rows::{Activity, Command, InstanceEntry, Learned, Notice, PoolHealth, StoredDirective, Tombstone};
+use tenon_planner::LearnedDevices;
 
 use crate::ports::store::{Fence, MAX_TRANSACTION, MAX_TRANSACTION_BYTES, Store, StoreResult, Write};
 
@@ -41,6 +42,7 @@ pub(crate) struct Record {
     pub blocked: Partition<BlockedOfferings>,
     pub activity: Partition<Activity>,
     pub learned: Partition<Learned>,
+    pub devices: Partition<LearnedDevices>,
     pub health: Partition<PoolHealth>,
     pub refusals: Partition<Refusals>,
     pub history: NewHistory,
@@ -84,20 +86,32 @@ fn entry_of(claim: &Claim) -> Option<(&str, InstanceEntry)> {
 
 impl Record {
     pub async fn load(store: &dyn Store) -> StoreResult<Self> {
-        let (claims, tombstones, commands, relocations, blocked, activity, learned, health, refusals, counts) = futures::try_join!(
-            Partition::<Claim>::load(store),
-            Partition::load(store),
-            Partition::load(store),
-            Partition::load(store),
-            Partition::load(store),
-            Partition::load(store),
-            Partition::load(store),
-            Partition::load(store),
-            Partition::load(store),
-            Partition::load(store),
-        )?;
-        let mut record =
-            Self { tombstones, commands, relocations, blocked, activity, learned, health, refusals, ..Self::default() };
+        let (claims, tombstones, commands, relocations, blocked, activity, learned, devices, health, refusals, counts) =
+            futures::try_join!(
+                Partition::<Claim>::load(store),
+                Partition::load(store),
+                Partition::load(store),
+                Partition::load(store),
+                Partition::load(store),
+                Partition::load(store),
+                Partition::load(store),
+                Partition::load(store),
+                Partition::load(store),
+                Partition::load(store),
+                Partition::load(store),
+            )?;
+        let mut record = Self {
+            tombstones,
+            commands,
+            relocations,
+            blocked,
+            activity,
+            learned,
+            devices,
+            health,
+            refusals,
+            ..Self::default()
+        };
         record.counters.stored = counts;
         claims.values().for_each(|claim| record.index(claim));
         (record.claims, record.is_trusted) = (claims, true);
@@ -235,6 +249,7 @@ impl Record {
             .chain(self.health.take_writes())
             .chain(self.refusals.take_writes())
             .chain(self.learned.take_writes())
+            .chain(self.devices.take_writes())
             .chain(self.activity.take_writes())
             .chain(self.notices.take_writes())
             .chain(self.directives.take_writes())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tenon_api::node_pool::DisruptionReason;
 use tenon_api::{Pause, Quantity};
 use tenon_machines::Reported;
-use tenon_planner::RecentEvictions;
+use tenon_planner::{LearnedDevices, RecentEvictions};
 
 use super::claim::EndReason;
 use super::document::{ALL, Document};
@@ -139,6 +139,10 @@ pub(crate) struct Learned {
 
 impl Document for Learned {
     const PARTITION: &str = "learned";
+}
+
+impl Document for LearnedDevices {
+    const PARTITION: &str = "devices";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

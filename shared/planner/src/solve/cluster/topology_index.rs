@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use tenon_api::Labels;
-use tenon_api::k8s::{LabelSelector, Operator, PodAffinityTerm, SelectorRequirement, TopologySpread};
+use tenon_api::k8s::{LabelSelector, ObjectKey, Operator, PodAffinityTerm, SelectorRequirement, TopologySpread};
 use tenon_api::labels::HOSTNAME;
 use tenon_api::requirements::canonical_key;
 
@@ -87,6 +87,7 @@ pub(crate) struct TopologyIndex<'a> {
     /// Each match set is a list of pod groups, such as those that a selector matches.
     pub match_sets: Vec<Rc<[PodGroupId]>>,
     picked: FxHashMap<Vec<Selector<'a>>, MatchSetId>,
+    claim_users: FxHashMap<ObjectKey, MatchSetId>,
     anti_affinity_terms: FxHashMap<u64, Vec<AntiAffinityTerm<'a>>>,
     node_domains: FxHashMap<(KeyId, NodeId), Option<DomainId>>,
     awaiting: FxHashMap<&'a Daemon, Rc<[NodeId]>>,
@@ -103,6 +104,7 @@ impl<'a> TopologyIndex<'a> {
             domains: Interner::default(),
             match_sets: Vec::new(),
             picked,
+            claim_users: FxHashMap::default(),
             anti_affinity_terms,
             node_domains,
             awaiting,
@@ -123,6 +125,14 @@ impl<'a> TopologyIndex<'a> {
                 |id: &PodGroupId| selectors.iter().all(|selector| selector.picks(snapshot, &snapshot.pod_groups[*id]));
             match_sets.push(candidates.into_iter().flatten().filter(picked).collect());
             match_sets.len() - 1
+        })
+    }
+
+    /// Returns the set of groups whose pods name a ResourceClaim.
+    pub fn users_of(&mut self, claim: &ObjectKey) -> MatchSetId {
+        *self.claim_users.entry(claim.clone()).or_insert_with(|| {
+            self.match_sets.push(self.snapshot.devices.groups_using(claim).collect());
+            self.match_sets.len() - 1
         })
     }
 

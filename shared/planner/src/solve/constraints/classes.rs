@@ -17,8 +17,9 @@ use super::open_slots::OpenSlots;
 use super::services::{ServiceId, Services};
 use crate::Unschedulable;
 use crate::amounts::ResourceVector;
+use crate::device_demand::DeviceDemand;
 use crate::ids::PodGroupId;
-use crate::selection::operating_system;
+use crate::selection::{alternatives, operating_system};
 use crate::slot_class::SlotClass;
 use crate::snapshot::{GroupMember, PodGroup};
 use crate::solve::cluster::{ClusterState, SCHEDULER_RETRY_INTERVAL};
@@ -98,6 +99,7 @@ struct ConstraintsKey<'a> {
     identity: Option<(&'a str, Vec<Option<&'a String>>)>,
     volumes: Vec<Requirements>,
     overflow_requests: Vec<(&'a str, i64)>,
+    devices: Option<Rc<DeviceDemand>>,
     /// The domain counts of the DaemonSets whose anti-affinity selects the pod.
     inverse_anti_affinity: Vec<CountsId>,
 }
@@ -110,7 +112,7 @@ fn has_selectors(group: &PodGroup) -> bool {
             .any(|terms| !terms.required.is_empty() || !terms.preferred.is_empty())
 }
 
-/// Pods of one group that also have the same volume claims and have waited about as long.
+/// Pods of one group that also have the same claims and have waited about as long.
 struct Batch<'p, 'a> {
     pods: &'p [&'a GroupMember],
     traits: ClassKey<'a>,
@@ -155,8 +157,14 @@ impl<'b, 'a> Classifier<'b, 'a> {
         let long_pending_before = self.long_pending_before;
         let waiting =
             move |pod: &Pod| (pod.node_name.is_none(), pod.created_at.is_some_and(|at| Some(at) < long_pending_before));
+        let snapshot = self.cluster.snapshot;
+        let have_same_devices =
+            |a: &Pod, b: &Pod| a.spec.device_claims.is_empty() || snapshot.pod_devices(a) == snapshot.pod_devices(b);
         let alike = |a: &&GroupMember, b: &&GroupMember| {
-            a.group == b.group && a.pod.volume_claims == b.pod.volume_claims && waiting(&a.pod) == waiting(&b.pod)
+            a.group == b.group
+                && a.pod.volume_claims == b.pod.volume_claims
+                && waiting(&a.pod) == waiting(&b.pod)
+                && have_same_devices(&a.pod, &b.pod)
         };
         let (mut batches, mut refused) = (Vec::new(), Vec::new());
         for pods in pods.chunk_by(alike) {
@@ -224,6 +232,13 @@ impl<'b, 'a> Classifier<'b, 'a> {
             }
             volumes = if volumes.is_empty() { places } else { cross(&volumes, &places) };
         }
+        for tie in snapshot.pod_devices(&member.pod)?.ties {
+            let places = alternatives(&Labels::new(), Some(tie));
+            volumes = if volumes.is_empty() { places } else { cross(&volumes, &places) };
+        }
+        if let Some(fault) = snapshot.fault_in_claims(&member.pod) {
+            return Err(fault);
+        }
         let needs = Needs::of(snapshot, member);
         let (size, overflow_requests) = self.cluster.launchable.measure(&needs);
         let inverse_anti_affinities = self.cluster.topology_index.inverse_anti_affinities(group).into_iter();
@@ -235,8 +250,14 @@ impl<'b, 'a> Classifier<'b, 'a> {
         inverse_anti_affinity.sort_unstable();
         let slot = snapshot.slot_classes(member).find(|class| self.slots.has(*class));
         let traits = ClassKey {
+            pod_constraints: self.pod_constraints(
+                member.group,
+                volumes,
+                overflow_requests,
+                &needs,
+                &inverse_anti_affinity,
+            ),
             needs: Rc::new(needs),
-            pod_constraints: self.pod_constraints(member.group, volumes, overflow_requests, &inverse_anti_affinity),
             counted_in: SmallVec::new(),
             inverse_anti_affinity,
             slot,
@@ -255,6 +276,7 @@ impl<'b, 'a> Classifier<'b, 'a> {
         id: PodGroupId,
         volumes: Vec<Requirements>,
         overflow_requests: Vec<(&'a str, i64)>,
+        needs: &Needs<'a>,
         inverse_anti_affinity: &[CountsId],
     ) -> usize {
         let has_daemons = |counts: &CountsId| !self.topology.domain_counts[*counts].daemons.is_empty();
@@ -265,6 +287,7 @@ impl<'b, 'a> Classifier<'b, 'a> {
             identity: has_selectors(group).then(|| (group.namespace.as_str(), borrowed_labels(group))),
             volumes,
             overflow_requests,
+            devices: needs.devices.clone(),
             inverse_anti_affinity: inverse_anti_affinity.iter().copied().filter(has_daemons).collect(),
         };
         *self.constraint_set_ids.entry(key).or_insert_with_key(|key| {
@@ -276,6 +299,7 @@ impl<'b, 'a> Classifier<'b, 'a> {
                 group: id,
                 volumes,
                 overflow_requests: &key.overflow_requests,
+                devices: key.devices.as_ref(),
                 spot: self.spot,
             };
             let mut pod_constraints = builder.build();

@@ -11,11 +11,12 @@ use tenon_api::requirements::Requirements;
 
 use super::domain_counts::{Constraint, Purpose, Rule, Topology};
 use crate::PreferencePolicy;
+use crate::device_demand::DeviceDemand;
 use crate::ids::PodGroupId;
 use crate::selection::{alternatives, named_nodes};
 use crate::snapshot::PodGroup;
-use crate::solve::cluster::{ClusterState, FilterListId, Selector, SpreadScope};
-use crate::solve::launchable::NodeFilter;
+use crate::solve::cluster::{ClusterState, FilterListId, HOST_KEY, Selector, SpreadScope};
+use crate::solve::launchable::{DeviceFilter, NodeFilter};
 
 /// Where terms and volumes multiply beyond this, the later alternatives are not tried.
 const MAX_ALTERNATIVES: usize = 64;
@@ -43,11 +44,8 @@ pub(crate) fn cross(left: &[Requirements], right: &[Requirements]) -> Vec<Requir
     if possible.is_empty() { all().take(1).collect() } else { possible }
 }
 
-/// Returns why no node is sought for pods of this spec, if it is unsupported or invalid.
+/// Returns why no node is sought for pods of this spec, if it is invalid.
 pub(crate) fn rejection_reason(spec: &PodSpec) -> Option<String> {
-    if spec.resource_claims {
-        return Some("it has resourceClaims, and dynamic resource allocation is not supported; request an extended resource such as nvidia.com/gpu".to_owned());
-    }
     let terms = || spec.affinity.node_affinity.required.iter().flat_map(|required| &required.node_selector_terms);
     terms().flat_map(|term| &term.match_expressions).find_map(|one| {
         let fault = match (one.operator, &one.values[..]) {
@@ -64,9 +62,10 @@ pub(crate) struct ConstraintsBuilder<'b, 'a> {
     pub cluster: &'b mut ClusterState<'a>,
     pub topology: &'b mut Topology<'a>,
     pub group: PodGroupId,
-    /// The alternative requirements of the pod's volumes and operating system.
+    /// The alternative requirements of the pod's volumes, allocated claims and operating system.
     pub volumes: &'b [Requirements],
     pub overflow_requests: &'b [(&'a str, i64)],
+    pub devices: Option<&'b Rc<DeviceDemand>>,
     pub spot: bool,
 }
 
@@ -129,7 +128,15 @@ impl<'a> ConstraintsBuilder<'_, 'a> {
 
     fn filter_list(&mut self, places: &[Requirements], avoids_soft_taints: bool) -> FilterListId {
         let spec = &*self.group().spec;
-        let filter = |requirements: &Requirements| NodeFilter {
+        let ranks: Vec<Option<DeviceFilter>> = match self.devices {
+            Some(demand) => {
+                let ranked = |rank: &usize| Some(DeviceFilter { demand: Rc::clone(demand), passed_over: *rank });
+                self.cluster.launchable.devices.profile(demand).ranks.iter().map(ranked).collect()
+            }
+            None => vec![None],
+        };
+        let filter = |(devices, requirements): (&Option<DeviceFilter>, &Requirements)| NodeFilter {
+            devices: devices.clone(),
             requirements: requirements.clone(),
             tolerations: &spec.tolerations,
             avoids_soft_taints,
@@ -138,7 +145,8 @@ impl<'a> ConstraintsBuilder<'_, 'a> {
             overflow_requests: self.overflow_requests.to_vec(),
             daemon_rules: Vec::new(),
         };
-        let filters = places.iter().map(|place| self.cluster.launchable.filters.id(filter(place))).collect();
+        let ways = ranks.iter().flat_map(|rank| places.iter().map(move |place| (rank, place)));
+        let filters = ways.map(|way| self.cluster.launchable.filters.id(filter(way))).collect();
         self.cluster.filter_lists.id(filters)
     }
 
@@ -149,6 +157,12 @@ impl<'a> ConstraintsBuilder<'_, 'a> {
             affinity.pod_affinity.required.iter().map(|term| self.affinity(term, &affinity.pod_affinity.required)),
         );
         constraints.extend(affinity.pod_anti_affinity.required.iter().map(|term| self.anti_affinity(term)));
+        // The first pod to be scheduled allocates a shared claim, and the others must join it.
+        for claim in self.devices.into_iter().flat_map(|demand| demand.shared_claims()) {
+            let users = self.cluster.topology_index.users_of(claim);
+            let counts = self.topology.counts_for(self.cluster, users, HOST_KEY, Purpose::SelfAffinity);
+            constraints.push(Constraint { counts, rule: Rule::Affinity });
+        }
         constraints
     }
 

@@ -1,6 +1,7 @@
 //! Works out which offers a node filter allows, once for each distinct filter.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -10,6 +11,7 @@ use tenon_api::k8s::{Operator, Toleration};
 use tenon_api::requirements::{Requirements, ValueSet};
 
 use super::allowed_offers::AllowedOffers;
+use super::device_offers::{DeviceOffers, device_room};
 use super::limits::Limits;
 use super::node_filter::{ATTACHMENTS, NodeFilter, NodeFilterId, allowed_offers, provisions, room_for};
 use super::pod_needs::Needs;
@@ -32,6 +34,22 @@ pub(crate) struct TierOffers {
     pub unit_cost: f64,
 }
 
+/// What one element of a [`ResourceVector`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dimension<'a> {
+    Resource(&'a str),
+    DevicesOf(&'a str),
+}
+
+impl fmt::Display for Dimension<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource(name) => f.write_str(name),
+            Self::DevicesOf(driver) => write!(f, "devices of {driver}"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct TierOffersKey {
     filter: NodeFilterId,
@@ -47,7 +65,8 @@ pub(crate) struct Launchable<'a> {
     /// Each tier is a range of pools with equal weight.
     pub tiers: Vec<Range<usize>>,
     pub filters: Interner<NodeFilter<'a>>,
-    pub dimensions: Vec<&'a str>,
+    pub dimensions: Vec<Dimension<'a>>,
+    pub devices: DeviceOffers<'a>,
     rooms: Vec<Option<Rc<[ResourceVector]>>>,
     allowed: FxHashMap<(NodeFilterId, usize), Option<Rc<AllowedOffers>>>,
     pinned: FxHashMap<(NodeFilterId, &'a str, Option<String>), NodeFilterId>,
@@ -70,7 +89,8 @@ impl<'a> Launchable<'a> {
             limits: Limits::new(snapshot, options),
             tiers: tiers.collect(),
             filters: Interner::default(),
-            dimensions: BASIC_NAMES.to_vec(),
+            dimensions: BASIC_NAMES.map(Dimension::Resource).to_vec(),
+            devices: DeviceOffers::new(snapshot),
             rooms: vec![None; snapshot.pools().len()],
             allowed: FxHashMap::default(),
             pinned: FxHashMap::default(),
@@ -88,24 +108,44 @@ impl<'a> Launchable<'a> {
         for (name, amount) in
             needs.extras.iter().copied().chain((attachments > 0).then_some((ATTACHMENTS, attachments)))
         {
-            if !self.dimensions.contains(&name) && self.dimensions.len() < DIMENSIONS {
-                self.dimensions.push(name);
-                self.rooms.fill(None);
-                self.tier_offer_sets.clear();
-            }
-            match self.dimensions.iter().position(|known| *known == name) {
-                Some(dimension) => size.0[dimension] = amount,
+            match self.index_of(Dimension::Resource(name)) {
+                Some(index) => size.0[index] = amount,
                 None => overflow_requests.push((name, amount)),
+            }
+        }
+        // These only guide the packer, so they may go without a dimension.
+        if let Some(demand) = &needs.devices {
+            for (driver, amount) in &self.devices.profile(demand).least {
+                if let Some(index) = self.index_of(Dimension::DevicesOf(driver)) {
+                    size.0[index] = *amount;
+                }
             }
         }
         (size, overflow_requests)
     }
 
+    /// Adds the dimension if it is new and there is room for it.
+    fn index_of(&mut self, dimension: Dimension<'a>) -> Option<usize> {
+        if !self.dimensions.contains(&dimension) && self.dimensions.len() < DIMENSIONS {
+            self.dimensions.push(dimension);
+            self.rooms.fill(None);
+            self.tier_offer_sets.clear();
+        }
+        self.dimensions.iter().position(|known| *known == dimension)
+    }
+
     /// Returns the room for pods on each of the pool's shapes.
     pub fn rooms(&mut self, pool: usize) -> Rc<[ResourceVector]> {
-        let offerings = self.snapshot.offerings(pool);
+        let (snapshot, offerings) = (self.snapshot, self.snapshot.offerings(pool));
         let room = |shape: &Shape| {
-            let extra = |index| self.dimensions.get(index).map_or(0, |name: &&str| room_for(offerings, shape, name));
+            let extra = |index: usize| match self.dimensions.get(index) {
+                Some(Dimension::Resource(name)) => match room_for(offerings, shape, name) {
+                    0 if snapshot.devices.classes.backing(name).is_some() => device_room(snapshot, pool, shape, None),
+                    room => room,
+                },
+                Some(Dimension::DevicesOf(driver)) => device_room(snapshot, pool, shape, Some(driver)),
+                None => 0,
+            };
             ResourceVector(std::array::from_fn(|index| {
                 shape.room.0.get(index).copied().unwrap_or_else(|| extra(index))
             }))

@@ -96,6 +96,13 @@ pub(crate) fn mismatch(snapshot: &Snapshot, filter: &NodeFilter<'_>, index: usiz
         let all: Vec<_> = filter.requirements.iter().map(|(key, values)| format!("{key} {values}")).collect();
         return no_offering(&format!("has no offering that is all of {}", all.join(", ")));
     };
+    if let Some(devices) = &filter.devices {
+        let with_devices = &offers & &devices.offers(snapshot, index);
+        if with_devices.is_clear() {
+            return no_offering(&devices.refusal(snapshot, index, &offers));
+        }
+        offers = with_devices;
+    }
     if let Some(obstacle) = refused_by_ec2(snapshot, index, &offers) {
         return obstacle;
     }

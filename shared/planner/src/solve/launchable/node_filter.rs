@@ -6,6 +6,7 @@ use tenon_api::requirements::{Requirements, ValueSet};
 
 use super::allowed_offers::AllowedOffers;
 use super::daemon_rules::{DaemonRule, narrow};
+use super::device_offers::DeviceFilter;
 use crate::offerings::{PoolOfferings, Shape};
 use crate::selection::untolerated;
 use crate::{Pool, Snapshot};
@@ -28,6 +29,7 @@ pub(crate) struct NodeFilter<'a> {
     /// Requests for resources that got no dimension. Pods that have such a resource in common never share a new node.
     pub overflow_requests: Vec<(&'a str, i64)>,
     pub daemon_rules: Vec<DaemonRule<'a>>,
+    pub devices: Option<DeviceFilter>,
 }
 
 pub(crate) fn provisions(pool: &Pool) -> bool {
@@ -65,6 +67,9 @@ pub(crate) fn matching_offers(
     let mut offers = offerings.meeting_all(&filter.requirements)?;
     if skip_blocked {
         offers.intersect_with(snapshot.node_pools.unblocked(index, offerings));
+    }
+    if let Some(devices) = &filter.devices {
+        offers.intersect_with(&devices.offers(snapshot, index));
     }
     if !filter.spot {
         offers.intersect_with(&offerings.select(|offer| offer.capacity_type != CapacityType::Spot));

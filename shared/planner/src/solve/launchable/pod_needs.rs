@@ -1,11 +1,14 @@
 //! What a pod takes from its node, and whether a node that exists still has it.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashSet;
 use tenon_api::Resources;
 use tenon_api::k8s::{HostPort, ObjectKey, Pod};
 
 use crate::Snapshot;
 use crate::amounts::{BASIC_NAMES, BasicResources};
+use crate::device_demand::DeviceDemand;
 use crate::snapshot::{EBS_DRIVER, GroupMember, NodeEntry};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +25,8 @@ pub(crate) struct Needs<'a> {
     pub extras: Vec<(&'a str, i64)>,
     pub ports: &'a [HostPort],
     pub mounts: Vec<Mount<'a>>,
+    /// It is `None` if no claim has to be allocated.
+    pub devices: Option<Rc<DeviceDemand>>,
 }
 
 fn claims(pod: &Pod) -> impl Iterator<Item = ObjectKey> {
@@ -40,23 +45,25 @@ impl<'a> Needs<'a> {
             let driver = snapshot.storage.driver(&claim)?;
             Some(Mount { driver, shared_claim: snapshot.storage.is_shared(&claim).then_some(claim) })
         };
+        let demand = snapshot.pod_devices(&member.pod).ok().map(|wanted| wanted.demand);
         Self {
             basics: group.requests,
             extras: extras.map(|(name, amount)| (name, amount.milli())).collect(),
             ports: &group.spec.host_ports,
             mounts: distinct.into_iter().filter_map(mount).collect(),
+            devices: demand.filter(|demand| !demand.is_empty()).map(Rc::new),
         }
     }
 
     pub fn is_basic(&self) -> bool {
-        self.extras.is_empty() && self.ports.is_empty() && self.mounts.is_empty()
+        self.extras.is_empty() && self.ports.is_empty() && self.mounts.is_empty() && self.devices.is_none()
     }
 
     pub fn clashes_with<'p>(&self, mut taken: impl Iterator<Item = &'p HostPort>) -> bool {
         !self.ports.is_empty() && taken.any(|other| self.ports.iter().any(|port| port.clashes_with(other)))
     }
 
-    /// Returns true if the node has this pod's extra resources, ports and volume attachments free, given its own pods
+    /// Returns true if the node has this pod's extra resources, ports, volume attachments and devices free, given its own pods
     /// and those planned onto it.
     pub fn met_by<'g>(
         &'g self,
@@ -79,6 +86,9 @@ impl<'a> Needs<'a> {
                 .filter(|extra| extra.0 == name)
                 .map(|extra| extra.1);
             let allocatable = node.allocatable.get(name).milli();
+            if allocatable == 0 && snapshot.devices.classes.backing(name).is_some() {
+                return true;
+            }
             amount <= allocatable
                 && planned.chain([amount, bound(false), bound(true).max(expected)]).fold(0, i64::saturating_add)
                     <= allocatable
@@ -103,6 +113,13 @@ impl<'a> Needs<'a> {
                 named.len() + coming.filter(|mount| mount.shared_claim.is_none()).count() <= limit as usize
             })
         };
-        self.extras.iter().all(has_extra) && !self.clashes_with(ports) && self.mounts.iter().all(can_attach)
+        let has_devices = || {
+            let demands = planned_needs.clone().chain([self]).filter_map(|needs| Some((needs.devices.as_ref()?, 1)));
+            self.devices.is_none() || snapshot.check_devices_on(entry, demands.collect()).is_ok()
+        };
+        self.extras.iter().all(has_extra)
+            && !self.clashes_with(ports)
+            && self.mounts.iter().all(can_attach)
+            && has_devices()
     }
 }

@@ -146,6 +146,9 @@ impl<'a> Run<'_, 'a> {
         let (snapshot, new_node) = (self.cluster.snapshot, &self.new_nodes[index]);
         let (pool, offerings, choice) =
             (&snapshot.pools()[new_node.pool], snapshot.offerings(new_node.pool), offers[0]);
+        let devices = self.device_load_of(new_node);
+        let mut needs_device = !devices.is_empty();
+        let device_drivers = self.cluster.launchable.devices.drivers(new_node.pool, devices, &offers);
         let shared_options = cache
             .entry((new_node.pool, offers, new_node.choices.clone()))
             .or_insert_with_key(|(_, offers, choices)| Rc::new(shared_options(pool, offerings, offers, choices)));
@@ -154,7 +157,6 @@ impl<'a> Run<'_, 'a> {
         let mut add = |name: &str, amount: i64| requests.set(name, requests.get(name) + Quantity::from_milli(amount));
         let BasicResources(basics) = new_node.used.basics();
         BASIC_NAMES.iter().zip(basics).for_each(|(name, amount)| add(name, amount));
-        let mut needs_device = false;
         for &(id, _, pods) in &new_node.pods {
             let class = &mut self.classes[id];
             members.extend(class.pods.drain(class.pods.len() - pods as usize..).rev());
@@ -190,6 +192,7 @@ impl<'a> Run<'_, 'a> {
             pods: members.into_iter().map(|member| Arc::clone(&member.pod)).collect(),
             min_values_relaxed: new_node.min_values_relaxed,
             has_spare_room: new_node.has_spare_room,
+            device_drivers,
             ..PlannedNode::default()
         }
     }

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `state` | `Run` itself, and the questions that every stage asks |
 //! | `replicas`, `daemons` | The spread of services, and affinity to DaemonSets |
+//! | `devices` | Whether pods that share a new node can all have their devices |
 //! | `new_nodes` | The nodes that the run intends to launch |
 //! | `steps` | Records and undoes placements |
 //! | `hosts`, `destinations` | Find an existing host for a pod, or the pools and domains for a new one |
@@ -27,6 +28,7 @@ mod bin_limits;
 mod commitments;
 mod daemons;
 mod destinations;
+mod devices;
 mod driver;
 mod finish;
 mod grow;

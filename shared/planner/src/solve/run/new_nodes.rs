@@ -8,6 +8,7 @@ use tenon_api::Labels;
 
 use super::state::{NewNode, Place, Run};
 use crate::amounts::ResourceVector;
+use crate::device_demand::DeviceLoad;
 use crate::ids::HostId;
 use crate::offerings::OfferId;
 use crate::solve::cluster::{FreeRoomTree, HOST_KEY, Leaf};
@@ -35,6 +36,9 @@ impl Run<'_, '_> {
         mut allocations: SmallVec<[Allocation; 2]>,
         new_nodes: &mut Vec<NewNode>,
     ) -> Option<()> {
+        if !self.has_devices(pool, offer, &allocations) {
+            return self.add_nodes_by_devices(pool, offer, &allocations, new_nodes);
+        }
         let offerings = self.cluster.snapshot.offerings(pool);
         let (mut required_offers, mut min_values_relaxed) = (vec![offer], false);
         if !offerings.min_values.is_empty() && !offerings.reserved.contains(&offer) {
@@ -74,15 +78,40 @@ impl Run<'_, '_> {
         Some(())
     }
 
+    /// Gives each part of the pods the cheapest offer that holds it.
+    fn add_nodes_by_devices(
+        &mut self,
+        pool: usize,
+        offer: OfferId,
+        allocations: &[Allocation],
+        new_nodes: &mut Vec<NewNode>,
+    ) -> Option<()> {
+        let (offerings, rooms) = (self.cluster.snapshot.offerings(pool), self.cluster.launchable.rooms(pool));
+        self.divide_by_devices(pool, offer, allocations).into_iter().try_for_each(|part| {
+            let (offers, load) = (self.unreserved_offers_for(pool, &part), self.load_of(&part));
+            let cheaper =
+                offers.ones().take_while(|it| *it < offer).find(|it| load.fits_in(&rooms[offerings.offers[*it].shape]));
+            let chosen = cheaper.into_iter().chain([offer]).find(|it| self.has_devices(pool, *it, &part))?;
+            self.add_new_nodes(pool, chosen, part, new_nodes)
+        })
+    }
+
     fn offers_for_min_values(&mut self, pool: usize, allocations: &[Allocation]) -> Option<Vec<OfferId>> {
+        let (offers, load) = (self.unreserved_offers_for(pool, allocations), self.load_of(allocations));
+        self.cluster.launchable.required_offers(pool, &offers, &load)
+    }
+
+    /// Returns the offers that all of the pods accept and that have their devices, whatever their size.
+    fn unreserved_offers_for(&mut self, pool: usize, allocations: &[Allocation]) -> FixedBitSet {
         let offerings = self.cluster.snapshot.offerings(pool);
         let mut offers = offerings.everything();
         offerings.reserved.iter().for_each(|offer| offers.remove(*offer));
         let parts =
             allocations.iter().flat_map(|(destination, _)| &self.destinations[*destination].tier_offers.by_pool);
         parts.filter(|part| part.0 == pool).for_each(|(_, within)| offers.intersect_with(within));
-        let load = self.load_of(allocations);
-        self.cluster.launchable.required_offers(pool, &offers, &load)
+        let devices = self.device_load_for(allocations);
+        self.cluster.launchable.devices.narrow(pool, devices, &mut offers);
+        offers
     }
 
     fn choices_for(&mut self, pool: usize, pods: &[(ClassId, NodeFilterId, u32)]) -> Labels {
@@ -187,6 +216,11 @@ impl Run<'_, '_> {
         {
             return SmallVec::new();
         }
+        let mut devices = DeviceLoad::default();
+        if let Some(demand) = &class.traits.needs.devices {
+            devices = self.device_load_of(new_node);
+            devices.add(demand, 1);
+        }
         let (filters, cluster) = (Rc::clone(&self.cluster.filter_lists[class.level().filter_list]), &mut *self.cluster);
         let way = |filter: &NodeFilterId| {
             let allowed_offers = cluster.launchable.allowed_offers(*filter, new_node.pool)?;
@@ -201,7 +235,9 @@ impl Run<'_, '_> {
             let names = keys.iter().map(|key| *cluster.topology_index.keys[*key]);
             let pinned = names
                 .fold(*filter, |filter, name| cluster.launchable.pin(filter, name, new_node.label(snapshot, name)));
-            Some((pinned, cluster.launchable.allowed_offers(pinned, new_node.pool)?.offers.clone()))
+            let mut offers = cluster.launchable.allowed_offers(pinned, new_node.pool)?.offers.clone();
+            cluster.launchable.devices.narrow(new_node.pool, devices.clone(), &mut offers);
+            Some((pinned, offers))
         };
         filters.iter().filter_map(way).collect()
     }
@@ -220,6 +256,8 @@ impl Run<'_, '_> {
             .into_iter()
             .filter_map(|filter| self.cluster.launchable.allowed_offers(filter, new_node.pool))
             .for_each(|allowed_offers| offers.intersect_with(&allowed_offers.offers));
+        let devices = self.device_load_of(new_node);
+        self.cluster.launchable.devices.narrow(new_node.pool, devices, &mut offers);
         offers
     }
 }

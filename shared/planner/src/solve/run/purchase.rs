@@ -15,7 +15,7 @@ use crate::offerings::{Offer, OfferId};
 use crate::pack;
 use crate::pack::{Bin, BinLimits, Effort, Frontier, Item, Problem};
 use crate::price::CLUSTER_CAP;
-use crate::solve::launchable::TierOffers;
+use crate::solve::launchable::{Dimension, TierOffers};
 
 /// Where small nodes are wanted, each node counts as cheaper by this share of the room for one pod. That decides
 /// between sizes of one family, whose prices are in proportion.
@@ -100,8 +100,13 @@ impl Run<'_, '_> {
             }
         }
         totals.iter().any(|(pool, total)| {
-            let requested =
-                |name| launchable.dimensions.iter().position(|known| known == name).map_or(0, |index| total.0[index]);
+            let requested = |name| {
+                launchable
+                    .dimensions
+                    .iter()
+                    .position(|known| *known == Dimension::Resource(name))
+                    .map_or(0, |index| total.0[index])
+            };
             launchable.limits.left[*pool].iter().any(|(name, left)| requested(name) > *left)
         })
     }

@@ -13,10 +13,11 @@ use crate::Pool;
 use crate::offerings::PoolOfferings;
 use crate::price::{CLUSTER_CAP, POOL_CAP, dollars};
 use crate::selection::{NAME_FIELD, named_nodes};
+use crate::snapshot::GroupMember;
 use crate::solve::cluster::HOST_KEY;
 use crate::solve::constraints::{ClassId, Constraint, Purpose, Rule};
 use crate::solve::launchable::{
-    Closeness, NodeFilterId, Obstacle, daemon_names, largest_rooms, mismatch, refused_by_ec2,
+    Closeness, Dimension, NodeFilterId, Obstacle, daemon_names, largest_rooms, mismatch, refused_by_ec2,
 };
 
 /// More pools than this make a message too long to read.
@@ -61,13 +62,17 @@ impl Run<'_, '_> {
         let (storage, requirements) =
             (&self.cluster.snapshot.storage, &self.cluster.launchable.filters[filter].requirements);
         let names: Vec<&str> = named_nodes(requirements).into_iter().flatten().collect();
-        let nodes = names.join(" or ");
+        let (snapshot, nodes) = (self.cluster.snapshot, names.join(" or "));
         let mut keys = self.classes[id].pods.last().into_iter().flat_map(|member| {
             member.pod.volume_claims.iter().map(|claim| ObjectKey::new(&member.pod.key.namespace, claim))
         });
         let is_local = |claim: &ObjectKey| {
             storage.topology(claim).is_ok_and(|places| places.iter().all(|place| named_nodes(place).is_some()))
         };
+        let is_tied = |member: &&GroupMember| snapshot.pod_devices(&member.pod).is_ok_and(|it| !it.ties.is_empty());
+        if !names.is_empty() && self.classes[id].pods.last().is_some_and(is_tied) {
+            return format!("it has a ResourceClaim that is allocated on node {nodes}, which no other node can reach");
+        }
         match keys.find(is_local) {
             _ if names.is_empty() => "its selector, affinity and volumes agree on no node's name".to_owned(),
             // Pods of one class may each have a claim of their own, so none is named.
@@ -124,7 +129,7 @@ impl Run<'_, '_> {
             }
             let most = |index: usize| largest_rooms.iter().map(|room| room.0[index]).max().unwrap_or(0);
             let asked = launchable.dimensions.iter().enumerate().filter(|(index, _)| size.0[*index] > 0);
-            let amount = |index: usize, name: &str| format!("{} {name}", Quantity::from_milli(size.0[index]));
+            let amount = |index: usize, name: &Dimension<'_>| format!("{} {name}", Quantity::from_milli(size.0[index]));
             let why = match asked.clone().find(|(index, _)| size.0[*index] > most(*index)) {
                 Some((index, name)) if most(index) <= 0 => {
                     format!("has no suitable instance type with room for {}", amount(index, name))
@@ -191,6 +196,14 @@ impl Run<'_, '_> {
         let key = *self.cluster.topology_index.keys[counts.key];
         let undefined = counts.key != HOST_KEY
             && candidates.clone().all(|index| domain_in(&self.destinations[index].domains, counts.key).is_none());
+        if let Some(claim) = class.traits.needs.devices.as_ref().and_then(|demand| demand.shared_claims().next())
+            && (constraint.rule, counts.key) == (Rule::Affinity, HOST_KEY)
+        {
+            return format!(
+                "the pods that share its ResourceClaim {} need one node, and none has room for all",
+                claim.name
+            );
+        }
         match constraint.rule {
             Rule::Spread { .. } | Rule::Affinity | Rule::DaemonAffinity if undefined => {
                 format!("no pool that suits it gives its nodes the label {key}, which is its topologyKey")
