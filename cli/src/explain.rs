@@ -69,7 +69,8 @@ fn summarize(node: &Node) -> String {
     let facts = [&node.instance_type, &node.capacity_type, &node.zone].into_iter().flatten().cloned();
     let pool = node.node_pool.iter().map(|pool| format!("pool {pool}"));
     let used = ["cpu", "memory"].map(|name| format!("{name} {}", words::percent(node.use_of(name))));
-    facts.chain(pool).chain([counted(node.pods.len(), "pod")]).chain(used).collect::<Vec<_>>().join(", ")
+    let disk = node.disk_gib.map(|gib| format!("disk {gib}Gi"));
+    facts.chain(disk).chain(pool).chain([counted(node.pods.len(), "pod")]).chain(used).collect::<Vec<_>>().join(", ")
 }
 
 fn invalid_surge_warning(pod: &Pod) -> Option<String> {

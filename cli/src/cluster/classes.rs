@@ -29,6 +29,10 @@ impl Classes {
         self.current.get(name)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &EC2NodeClass)> {
+        self.current.iter()
+    }
+
     pub fn names_with_max_pods(&self) -> impl Iterator<Item = String> {
         self.current.iter().filter(|(_, class)| class.spec.sets_max_pods()).map(|(name, _)| name.clone())
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use tenon_api::disk::grown_gib;
 use tenon_api::k8s::Node;
 use tenon_api::{Condition, NodeClaim, labels};
 use tenon_planner::{ClaimedNode, Lifecycle, Managed, Snapshot, SnapshotNode};
@@ -139,5 +140,9 @@ fn size_by_type(node: &mut SnapshotNode, snapshot: &Snapshot) -> bool {
         return false;
     };
     (node.capacity, node.allocatable) = (found.capacity.clone(), found.allocatable.clone());
+    let sizes = own_pool.and_then(|pool| snapshot.disk_sizes_in(pool)).into_iter().flat_map(|sizes| &sizes.grown);
+    if let Some(disk) = grown_gib(&node.labels).and_then(|gib| sizes.take_while(|disk| disk.gib <= gib).last()) {
+        disk.resize(&mut node.capacity, &mut node.allocatable);
+    }
     true
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tenon_api::{EC2NodeClass, NodePool};
-use tenon_machines::{Catalog, Estimates, ResolvedClass, apply_reports, instance_types};
+use tenon_machines::{Catalog, Estimates, ResolvedClass, apply_reports, disk_sizes, instance_types};
 use tenon_planner::{Pool, Snapshot};
 
 use super::classes::Classes;
@@ -44,6 +44,11 @@ pub fn load(
     });
     snapshot.set_pools(pools.collect());
     snapshot.set_classes_with_max_pods(classes.names_with_max_pods().collect());
+    let sizes = classes.iter().map(|(name, class)| {
+        let reported = reports.get(name).map(|reports| reports.grown_disks.clone()).unwrap_or_default();
+        (name.clone(), Arc::new(disk_sizes(class, catalog, &reported)))
+    });
+    snapshot.set_disk_sizes(sizes.collect());
     Ok(classes)
 }
 
@@ -52,7 +57,7 @@ fn pool_from_class(class: &EC2NodeClass, catalog: &Catalog, estimates: &Estimate
     let resolved = ResolvedClass::offline(class, catalog);
     let mut types = instance_types(class, &resolved, catalog, estimates);
     if let Some(reports) = reports.get(&class.metadata.name) {
-        apply_reports(&mut types, reports);
+        apply_reports(&mut types, &reports.by_type);
     }
     let zones: Vec<&str> = class.status.subnets.iter().map(|subnet| &*subnet.zone).collect();
     let wrong_region = (types.types.is_empty() && !zones.is_empty())

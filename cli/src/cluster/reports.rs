@@ -1,7 +1,9 @@
 //! Learns the real capacity of instance types from the input's Nodes, as the functions do from theirs.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashSet};
 
+use tenon_api::disk::grown_gib;
 use tenon_api::k8s::Node;
 use tenon_api::{Condition, NodeClaim, NodePool, labels};
 use tenon_machines::Reported;
@@ -10,8 +12,19 @@ use super::classes::Classes;
 use super::objects::Objects;
 use crate::error::BadInput;
 
-/// What Nodes report, by class and then by instance type.
-pub type Reports = BTreeMap<String, BTreeMap<String, Reported>>;
+/// What Nodes report, by class.
+pub type Reports = BTreeMap<String, ClassReports>;
+
+#[derive(Default)]
+pub struct ClassReports {
+    pub by_type: BTreeMap<String, Reported>,
+    /// By their size in GiB.
+    pub grown_disks: BTreeMap<u32, Reported>,
+}
+
+fn keep_least<K: Ord>(known: Entry<'_, K, Reported>, report: Reported) {
+    known.and_modify(|known| *known = known.least(&report)).or_insert(report);
+}
 
 /// Leaves out drifted nodes, because an older image or class says nothing about the next node.
 pub fn load(objects: &Objects, pools: &[NodePool], classes: &Classes) -> Result<Reports, BadInput> {
@@ -29,7 +42,7 @@ pub fn load(objects: &Objects, pools: &[NodePool], classes: &Classes) -> Result<
     let mut reports = Reports::new();
     for found in objects.each::<Node>("Node") {
         let (_, node) = found?;
-        let (label, report) = (|key| node.metadata.label(key), Reported::by(&node));
+        let (label, mut report) = (|key| node.metadata.label(key), Reported::by(&node));
         let pool = pools.iter().find(|pool| Some(&*pool.metadata.name) == label(labels::NODE_POOL));
         let Some((pool, instance_type)) = pool.zip(label(labels::INSTANCE_TYPE)) else { continue };
         let class = &pool.spec.template.spec.node_class_ref.name;
@@ -37,8 +50,11 @@ pub fn load(objects: &Objects, pools: &[NodePool], classes: &Classes) -> Result<
             && !outdated.contains(&node.metadata.name)
             && !outdated.contains(&node.spec.provider_id);
         if is_current && !report.is_empty() {
-            let known = reports.entry(class.clone()).or_default().entry(instance_type.to_owned());
-            known.and_modify(|known| *known = known.least(&report)).or_insert(report);
+            let known = reports.entry(class.clone()).or_default();
+            if let Some(gib) = grown_gib(&node.metadata.labels) {
+                keep_least(known.grown_disks.entry(gib), report.take_storage());
+            }
+            keep_least(known.by_type.entry(instance_type.to_owned()), report);
         }
     }
     Ok(reports)

@@ -48,8 +48,10 @@ fn started(snapshot: &Snapshot, planned: &PlannedNode, name: String) -> Snapshot
     let own_pool = snapshot.pools().iter().filter(|pool| pool.object.metadata.name == planned.pool);
     let mut types = own_pool.flat_map(|pool| &pool.instance_types.types);
     let chosen = types.find(|known| known.name == planned.choice.offering.instance_type);
+    let mut capacity = chosen.map_or(&planned.max_capacity, |known| &known.capacity).clone();
+    planned.disk.inspect(|disk| capacity.set(tenon_api::resources::EPHEMERAL_STORAGE, disk.capacity()));
     SnapshotNode {
-        capacity: chosen.map_or(&planned.max_capacity, |known| &known.capacity).clone(),
+        capacity,
         ready: true,
         slots: Vec::new(),
         managed: Some(Managed { pool: planned.pool.clone(), ..Managed::default() }),

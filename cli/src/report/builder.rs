@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use tenon_api::Extras;
 use tenon_api::node_pool::DisruptionReason;
 use tenon_api::resources::CPU;
+use tenon_api::{DiskSizes, Extras};
 use tenon_machines::over_baseline;
 use tenon_planner::{Disruption, Move, Options, Plan, PlannedNode, Relocation, Snapshot};
 
@@ -21,7 +21,7 @@ pub struct Builder {
     names: HashSet<String>,
     launched: BTreeMap<String, usize>,
     policies: PoolSpreadPolicies,
-    extras_by_pool: BTreeMap<String, Extras>,
+    extras_by_pool: BTreeMap<String, (Extras, DiskSizes)>,
     /// The cluster before the plan, and the plan's new nodes. They are kept only if there are commitments.
     for_commitments: Option<(Snapshot, Options, Vec<PlannedNode>)>,
 }
@@ -47,15 +47,17 @@ impl Builder {
             }
         }
         let names = snapshot.nodes().map(|node| node.name.clone()).collect();
-        let extras_by_pool =
-            snapshot.pools().iter().map(|pool| (pool.object.metadata.name.clone(), pool.extras())).collect();
+        let extras_by_pool = snapshot.pools().iter().map(|pool| {
+            let name = &pool.object.metadata.name;
+            (name.clone(), (pool.extras(), snapshot.disk_sizes_in(name).cloned().unwrap_or_default()))
+        });
         Self {
             report,
             existing,
             names,
             launched: BTreeMap::new(),
             policies: PoolSpreadPolicies::new(snapshot),
-            extras_by_pool,
+            extras_by_pool: extras_by_pool.collect(),
             for_commitments: None,
         }
     }

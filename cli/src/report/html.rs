@@ -179,7 +179,8 @@ fn card(out: &mut dyn Write, report: &Report, node: &Node, note: &str) -> io::Re
     let price =
         node.price_per_hour.map_or_else(|| "price unknown".to_owned(), |price| format!("{}/h", report.hourly(price)));
     let pods = Some(counted(node.pods.len(), "pod"));
-    let facts = [&node.instance_type, &node.zone, &node.capacity_type, &pods].into_iter().flatten();
+    let disk = node.disk_gib.map(|gib| format!("disk {gib}Gi"));
+    let facts = [&node.instance_type, &node.zone, &node.capacity_type, &disk, &pods].into_iter().flatten();
     let facts = facts.map(String::as_str).collect::<Vec<_>>().join(" · ");
     write!(out, "<article><h3>{}<span>{price}</span></h3><p>{}</p>", Escaped(&node.name), Escaped(&facts))?;
     let mut workloads = BTreeMap::<_, Vec<&Pod>>::new();

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use tenon_api::capacity_labels::written_capacity_type;
+use tenon_api::disk::grown_gib;
 use tenon_api::k8s::Pod;
-use tenon_api::{CapacityType, Extras, Resources, labels};
+use tenon_api::{CapacityType, DiskSizes, Extras, Resources, labels};
 use tenon_planner::{PlannedNode, Snapshot, SnapshotNode};
 
 #[derive(Default, Serialize)]
@@ -28,6 +29,9 @@ pub struct Node {
     /// The requests of all pods, including DaemonSet and mirror pods.
     pub requests: Resources,
     pub allocatable: Resources,
+    /// The volume that holds its ephemeral storage, if that is grown or may grow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_gib: Option<u32>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<String>,
 }
@@ -75,6 +79,7 @@ impl Node {
             pods: node.pods.iter().cloned().map(PodName).collect(),
             requests: node.requests.iter().filter(|(_, amount)| !amount.is_zero()).collect(),
             allocatable: node.allocatable.clone(),
+            disk_gib: node.disk.map(|disk| disk.gib),
             replaces: replaces.to_vec(),
             ..Self::default()
         }
@@ -88,6 +93,7 @@ impl Node {
             instance_type: label(labels::INSTANCE_TYPE),
             zone: label(labels::ZONE),
             capacity_type: capacity_type_of(node),
+            disk_gib: grown_gib(&node.labels),
             allocatable: node.allocatable.clone(),
             ..Self::default()
         };
@@ -117,8 +123,12 @@ impl Node {
         matching.min_by_key(|offering| is_elsewhere(&offering.zone)).map(|offering| offering.price)
     }
 
-    pub(super) fn add_extras(&mut self, by_pool: &BTreeMap<String, Extras>) {
-        self.extras_per_hour = self.node_pool.as_ref().and_then(|pool| by_pool.get(pool)).copied();
+    pub(super) fn add_extras(&mut self, by_pool: &BTreeMap<String, (Extras, DiskSizes)>) {
+        let Some((extras, sizes)) = self.node_pool.as_ref().and_then(|pool| by_pool.get(pool)) else { return };
+        self.extras_per_hour.insert(*extras).disks += self.disk_gib.map_or(0.0, |gib| sizes.added_price(gib));
+        if self.instance_type.as_ref().is_some_and(|name| sizes.grows_on(name)) {
+            self.disk_gib.get_or_insert(sizes.own_gib);
+        }
         let both = self.price_per_hour.zip(self.extras_per_hour);
         self.full_price_per_hour = both.map(|(price, extras)| round_price(price + extras.total()));
     }

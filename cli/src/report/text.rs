@@ -136,12 +136,14 @@ impl Printer<'_> {
         const TEXT: [&str; 5] = ["NAME", "POOL", "TYPE", "ZONE", "CAPACITY"];
         let extended: BTreeSet<&str> = nodes.iter().flat_map(|node| words::extended_resources(node)).collect();
         let resources: Vec<&str> = [CPU, MEMORY].into_iter().chain(extended).collect();
-        let header = TEXT.iter().chain(&["PODS"]).chain(&resources).chain(&["HOUR", "MONTH"]);
-        let rows: Vec<_> = nodes.iter().map(|node| self.row(node, &resources)).collect();
+        let shows_disks = nodes.iter().any(|node| node.disk_gib.is_some());
+        let header = TEXT.iter().chain(&["PODS"]).chain(&resources);
+        let header = header.chain(shows_disks.then_some(&"DISK")).chain(&["HOUR", "MONTH"]);
+        let rows: Vec<_> = nodes.iter().map(|node| self.row(node, &resources, shows_disks)).collect();
         write_rows(self.out, header.map(|title| printable(&title.to_uppercase())), rows.into_iter(), TEXT.len())
     }
 
-    fn row(&self, node: &Node, resources: &[&str]) -> Vec<String> {
+    fn row(&self, node: &Node, resources: &[&str], shows_disks: bool) -> Vec<String> {
         let given = [&node.node_pool, &node.instance_type, &node.zone, &node.capacity_type];
         let mut row = vec![printable(&node.name)];
         row.extend(given.map(|text| printable(text.as_deref().unwrap_or("-"))));
@@ -151,6 +153,9 @@ impl Printer<'_> {
                 .iter()
                 .map(|name| format!("{} {:>4}", words::usage(node, name), words::percent(node.use_of(name)))),
         );
+        if shows_disks {
+            row.push(node.disk_gib.map_or_else(|| "-".to_owned(), |gib| format!("{gib}Gi")));
+        }
         row.extend(
             [Report::hourly, Report::monthly]
                 .map(|format| node.price_per_hour.map_or_else(|| "-".to_owned(), |price| format(self.report, price))),

@@ -110,6 +110,8 @@ pub struct Instance {
     pub capacity_type: CapacityType,
     pub price_per_hour: f64,
     pub extras_per_hour: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grown_disk_gib: Option<u32>,
     pub launched: f64,
     pub ended: Option<f64>,
 }

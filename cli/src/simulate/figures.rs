@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use tenon_api::labels;
 use tenon_planner::{IdealPrice, Snapshot};
-use tenon_simulator::story::{Outcome, Story};
+use tenon_simulator::story::{InstanceLife, Outcome, Story};
 
 use super::commitments::{self, Rental};
 use super::data::{History, Instance, Pod, Recorded, Run, Series, Summary, Unschedulable};
@@ -77,6 +77,9 @@ fn runs_windows(snapshot: &Snapshot, pool: &str) -> bool {
 
 fn history_of(story: &Story, outcome: &Outcome, snapshot: &Snapshot, second: impl Fn(Timestamp) -> f64) -> History {
     let extras_in = |name: &str| Some(snapshot.pools().iter().find(|pool| pool.object.metadata.name == name)?.extras());
+    let grown_gib = |life: &InstanceLife| outcome.history.grown_disks.get(&life.id).copied();
+    let added_disk_price =
+        |life: &InstanceLife| Some(snapshot.disk_sizes_in(&life.pool)?.added_price(grown_gib(life)?));
     let instances = outcome.instances.iter().map(|life| Instance {
         name: life.id.clone(),
         node_pool: life.pool.clone(),
@@ -84,7 +87,9 @@ fn history_of(story: &Story, outcome: &Outcome, snapshot: &Snapshot, second: imp
         zone: life.offering.zone.clone(),
         capacity_type: life.offering.capacity_type,
         price_per_hour: story.catalog.list_price(&life.offering).unwrap_or(0.0),
-        extras_per_hour: extras_in(&life.pool).map_or(0.0, |extras| extras.total()),
+        extras_per_hour: extras_in(&life.pool).map_or(0.0, |extras| extras.total())
+            + added_disk_price(life).unwrap_or(0.0),
+        grown_disk_gib: grown_gib(life),
         launched: second(life.launched_at),
         ended: life.ended_at.map(&second),
     });

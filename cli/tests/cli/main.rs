@@ -11,6 +11,7 @@ mod convert;
 mod cost;
 mod cost_obstacles;
 mod devices;
+mod disks;
 mod edits;
 mod explain;
 mod formats;

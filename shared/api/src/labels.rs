@@ -68,6 +68,10 @@ pub const REPLACE_ON_REBALANCE: &str = "tenon.sh/replace-on-rebalance";
 pub const MIN_IMAGE_AGE: &str = "tenon.sh/min-image-age";
 /// Users set this on a class.
 pub const MIN_FREE_ADDRESSES: &str = "tenon.sh/min-free-addresses";
+/// Users set this on a class.
+pub const MAX_DISK_SIZE: &str = "tenon.sh/max-disk-size";
+/// Tenon labels a node whose volume for ephemeral storage it has grown with the size in GiB.
+pub const GROWN_DISK: &str = "tenon.sh/grown-disk-gib";
 pub const MAX_SPOT_SHARE: &str = "tenon.sh/max-spot-offering-share";
 pub const MIN_ON_DEMAND: &str = "tenon.sh/min-on-demand";
 /// Users set this on a pool or on a pod template.

@@ -13,6 +13,7 @@
 //! | `service`, `workload_name` | The replicated workload that a pod belongs to, and the name of any workload |
 //! | `replicas` | Whether a service's replicas are spread |
 //! | `instance_type` | Instance types and their offerings |
+//! | `disk` | The sizes to which a node's disk may grow |
 //! | `commitment` | Savings Plans and Reserved Instances, and what they cover |
 //! | `capacity_labels` | The labels that tell spot from on-demand |
 //! | `requirements` | Label requirements as sets that can be intersected |
@@ -30,6 +31,7 @@ pub mod crd;
 mod crd_rules;
 mod decimal;
 pub mod digest;
+pub mod disk;
 pub mod duration;
 pub mod instance_type;
 mod invalid;
@@ -61,6 +63,7 @@ mod workload_name;
 pub use capacity_buffer::CapacityBuffer;
 pub use commitment::{Commitment, CommitmentKind, Commitments, Coverage, Usage};
 pub use condition::{Condition, ConditionStatus};
+pub use disk::{DiskSizes, GrownDisk};
 pub use duration::{Duration, DurationOrNever};
 pub use instance_type::{CapacityType, Extras, InstanceType, InstanceTypes, Offering, OfferingKey, Reservation};
 pub use invalid::Invalid;

@@ -64,19 +64,12 @@ impl Sizing<'_> {
     }
 
     pub fn allocatable(&self, capacity: &Resources) -> Resources {
-        let reserved = |name: &str, default: Quantity| {
-            self.kubelet.kube_reserved.0.get(name).copied().unwrap_or(default) + self.kubelet.system_reserved.get(name)
-        };
-        let eviction = |signal: &str, name: &str, default: Threshold| {
-            let threshold = self.kubelet.eviction_hard.get(signal).and_then(|level| Threshold::parse(level));
-            eviction_margin(threshold.unwrap_or(default), capacity.get(name))
-        };
+        let reserved = |name: &str, default: Quantity| reservation(self.kubelet, name, default);
         let pinned_cpus = self.kubelet.reserved_cpus().map(Quantity::from_units);
         let cpu = pinned_cpus.unwrap_or_else(|| reserved(CPU, reserved_cpu(self.spec.cpus)));
-        let memory = reserved(MEMORY, self.reserved_memory())
-            + eviction("memory.available", MEMORY, Threshold::Amount(Quantity::from_mebibytes(100)));
-        let storage = reserved(EPHEMERAL_STORAGE, Quantity::from_mebibytes(1024))
-            + eviction("nodefs.available", EPHEMERAL_STORAGE, Threshold::Percent(10.0));
+        let least_free = threshold(self.kubelet, "memory.available", Threshold::Amount(Quantity::from_mebibytes(100)));
+        let memory = reserved(MEMORY, self.reserved_memory()) + eviction_margin(least_free, capacity.get(MEMORY));
+        let storage = storage_overhead(self.kubelet, capacity.get(EPHEMERAL_STORAGE));
         let mut allocatable = capacity.clone();
         for (name, overhead) in [(CPU, cpu), (MEMORY, memory), (EPHEMERAL_STORAGE, storage)] {
             allocatable.set(name, (capacity.get(name) - overhead).max(Quantity::ZERO));
@@ -162,6 +155,24 @@ fn reserved_cpu(cpus: u32) -> Quantity {
     let cores_between = |from: i64, to: i64| i64::from(cpus).clamp(from, to) - from;
     let first_four = 60 * cores_between(0, 1) + 10 * cores_between(1, 2) + 5 * cores_between(2, 4);
     Quantity::from_milli(first_four + 5 * cores_between(4, i64::MAX) / 2)
+}
+
+/// Returns what the class's kubelet leaves to pods of a file system of this size.
+pub fn allocatable_storage(class: &EC2NodeClassSpec, capacity: Quantity) -> Quantity {
+    (capacity - storage_overhead(class.kubelet.as_ref().unwrap_or(&Kubelet::default()), capacity)).max(Quantity::ZERO)
+}
+
+fn storage_overhead(kubelet: &Kubelet, capacity: Quantity) -> Quantity {
+    reservation(kubelet, EPHEMERAL_STORAGE, Quantity::from_mebibytes(1024))
+        + eviction_margin(threshold(kubelet, "nodefs.available", Threshold::Percent(10.0)), capacity)
+}
+
+fn reservation(kubelet: &Kubelet, name: &str, default: Quantity) -> Quantity {
+    kubelet.kube_reserved.0.get(name).copied().unwrap_or(default) + kubelet.system_reserved.get(name)
+}
+
+fn threshold(kubelet: &Kubelet, signal: &str, default: Threshold) -> Threshold {
+    kubelet.eviction_hard.get(signal).and_then(|level| Threshold::parse(level)).unwrap_or(default)
 }
 
 fn eviction_margin(threshold: Threshold, capacity: Quantity) -> Quantity {

@@ -18,6 +18,15 @@ const IO2_TIER: i32 = 32_000;
 /// A volume that takes its size from a snapshot is counted as the default disk.
 fn monthly_price(ebs: &Ebs) -> f64 {
     let gibibytes = ebs.volume_size.map_or(20.0, |size| (size.milli() as f64 / 1000.0 / f64::from(1 << 30)).ceil());
+    monthly_price_at(gibibytes, ebs)
+}
+
+/// What one more GiB of the volume costs an hour. Its IOPS and throughput stay as they are.
+pub(crate) fn price_per_gib(ebs: &Ebs) -> f64 {
+    monthly_price_at(1.0, &Ebs { volume_type: ebs.volume_type, ..Ebs::default() }) / HOURS_A_MONTH
+}
+
+fn monthly_price_at(gibibytes: f64, ebs: &Ebs) -> f64 {
     let iops_above = |free: i32| f64::from(ebs.iops.unwrap_or(0).saturating_sub(free).max(0));
     match ebs.volume_type.unwrap_or(VolumeType::Gp3) {
         VolumeType::Gp3 => {

@@ -236,7 +236,7 @@ impl<'a> LaunchInput<'a> {
             image_id: template_key.image_id.to_owned(),
             user_data: user_data::render(class, self.cluster, node).map_err(LaunchError::UserData)?,
             instance_profile: resolved.instance_profile.clone().unwrap_or_default(),
-            block_devices: disks::mappings(class),
+            block_devices: disks::mappings_for(class, self.labels),
             metadata_options: class.metadata_options.clone(),
             detailed_monitoring: class.detailed_monitoring.unwrap_or(false),
             nested_virtualization: class.nested_virtualization(),

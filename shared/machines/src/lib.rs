@@ -10,6 +10,7 @@
 //! | `image_age` | The least age of a new image |
 //! | `offerings` | The instance types and offerings of one class |
 //! | `capacity`, `disks`, `type_labels` | A type's resources, disks and well-known labels |
+//! | `disk_growth` | The sizes to which the volume for ephemeral storage may grow |
 //! | `extras`, `burstable` | What AWS bills for a node beside its instance |
 //! | `vcpu_quota` | Which of EC2's quotas a type counts against |
 //! | `reported` | Corrects those resources with what real nodes report |
@@ -22,6 +23,7 @@ mod burstable;
 mod capacity;
 mod catalog;
 mod cluster;
+mod disk_growth;
 mod disks;
 mod drift;
 mod extras;
@@ -42,11 +44,12 @@ mod user_data;
 mod vcpu_quota;
 
 pub use burstable::over_baseline;
-pub use capacity::Estimates;
+pub use capacity::{Estimates, allocatable_storage};
 pub use catalog::{
     Arch, Catalog, CatalogError, Device, Feature, Features, InstanceSpec, OnDemandPrices, SpotPrices, TypeZones,
 };
 pub use cluster::ClusterInfo;
+pub use disk_growth::{disk_sizes, estimated_storage};
 pub use disks::mappings as block_device_mappings;
 pub use drift::{Launched, class_hash, drift, drift_with_hash};
 pub use filters::term_filters;

@@ -95,6 +95,19 @@ impl Reported {
         instance_type.allocatable.set(PODS, instance_type.allocatable.get(PODS).min(max_pods));
     }
 
+    /// Moves the ephemeral storage into a report of its own. That of a grown disk says nothing about the instance type.
+    pub fn take_storage(&mut self) -> Self {
+        let storage = self.storage_only();
+        self.capacity.0.remove(EPHEMERAL_STORAGE);
+        self.allocatable.0.remove(EPHEMERAL_STORAGE);
+        storage
+    }
+
+    /// Whether no more of a disk of this size is missing than a file system takes.
+    pub(crate) fn fills_disk(&self, size: Quantity) -> bool {
+        (size - self.capacity.get(EPHEMERAL_STORAGE)).units() < size.units() / FILE_SYSTEM_DIVISOR
+    }
+
     fn storage_only(&self) -> Self {
         let disk = |all: &Resources| all.iter().filter(|(name, _)| *name == EPHEMERAL_STORAGE).collect();
         Self { capacity: disk(&self.capacity), allocatable: disk(&self.allocatable) }
@@ -111,7 +124,7 @@ pub fn apply_reports(types: &mut InstanceTypes, reports: &BTreeMap<String, Repor
         types.types.iter().filter_map(|instance_type| Some((instance_type, reports.get(&instance_type.name)?)))
     {
         let (size, seen) = (instance_type.capacity.get(EPHEMERAL_STORAGE), report.capacity.get(EPHEMERAL_STORAGE));
-        if seen <= size && (size - seen).units() < size.units() / FILE_SYSTEM_DIVISOR {
+        if seen <= size && report.fills_disk(size) {
             let known = disks.entry(size).or_default();
             *known = known.least(&report.storage_only());
         }

@@ -1,5 +1,7 @@
 //! Works out what the price caps leave to spend. A node counts until it is gone, since it is paid for until then.
 
+use tenon_api::GrownDisk;
+
 use crate::price::{dollars, highest_price, nanos};
 use crate::{LaunchOption, Options, PlannedNode, Snapshot};
 
@@ -11,12 +13,26 @@ pub fn within_caps(
     snapshot: &Snapshot,
     options: &Options,
     pool: &str,
+    offerings: Vec<LaunchOption>,
+) -> Result<Vec<LaunchOption>, String> {
+    within_caps_with_disk(snapshot, options, pool, offerings, None)
+}
+
+/// As [`within_caps`], for a node whose disk may be grown.
+///
+/// # Errors
+/// Returns a message for the user if no offering is cheap enough.
+pub fn within_caps_with_disk(
+    snapshot: &Snapshot,
+    options: &Options,
+    pool: &str,
     mut offerings: Vec<LaunchOption>,
+    disk: Option<GrownDisk>,
 ) -> Result<Vec<LaunchOption>, String> {
     let caps = Caps::new(snapshot, options);
     let own = snapshot.node_pools.pool_index(pool).and_then(|pool| caps.pools[pool]);
     let left = own.into_iter().chain(caps.cluster).min().unwrap_or(i64::MAX);
-    offerings.retain(|offering| nanos(offering.price) <= left);
+    offerings.retain(|offering| nanos(offering.price + disk.map_or(0.0, |disk| disk.added_price)) <= left);
     if offerings.is_empty() {
         return Err(format!("a price cap leaves NodePool {pool} only ${:.4} an hour", dollars(left.max(0))));
     }
@@ -60,11 +76,13 @@ impl<'a> Caps<'a> {
     /// that many.
     pub fn admit(&self, pool: usize, node: &mut PlannedNode, wanted: i64) -> i64 {
         let Some(left) = self.pools[pool].into_iter().chain(self.cluster).min() else { return wanted };
+        let disk_price = node.added_disk_price();
         let needs_variety = !self.snapshot.offerings(pool).min_values.is_empty();
-        let each = if needs_variety { highest_price(node) } else { nanos(node.choice.price) };
+        let each = if needs_variety { highest_price(node) } else { nanos(node.choice.price + disk_price) };
         let count = wanted.min(left / each.max(1)).max(0);
         if count > 0 {
-            node.options = node.options.iter().filter(|one| nanos(one.price) <= left / count).cloned().collect();
+            node.options =
+                node.options.iter().filter(|one| nanos(one.price + disk_price) <= left / count).cloned().collect();
         }
         count
     }

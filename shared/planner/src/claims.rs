@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tenon_api::node_pool::{NodeTemplate, NodeTemplateSpec, TemplateMeta};
-use tenon_api::{InstanceTypes, Labels, NodeClaimSpec};
+use tenon_api::resources::EPHEMERAL_STORAGE;
+use tenon_api::{DiskSizes, GrownDisk, InstanceTypes, Labels, NodeClaimSpec};
 
 use crate::offerings::{OfferId, PoolOfferings, Template};
 use crate::{LaunchOption, Pool, Snapshot};
@@ -18,6 +19,32 @@ pub fn launch_options(
     labels: &Labels,
     types: &InstanceTypes,
 ) -> Result<Vec<LaunchOption>, String> {
+    choose(snapshot, claim, labels, types, DiskSizes::default()).map(|(options, _)| options)
+}
+
+/// As [`launch_options`], and grows the disk if the claim's requests need that and its class allows it.
+///
+/// # Errors
+/// Says why nothing can be launched.
+pub fn launch_options_with_disk(
+    snapshot: &Snapshot,
+    claim: &NodeClaimSpec,
+    labels: &Labels,
+    types: &InstanceTypes,
+) -> Result<(Vec<LaunchOption>, Option<GrownDisk>), String> {
+    let sizes = snapshot.node_pools.disk_sizes.get(&claim.node_class_ref.name);
+    choose(snapshot, claim, labels, types, sizes.map(|sizes| DiskSizes::clone(sizes)).unwrap_or_default())
+}
+
+fn choose(
+    snapshot: &Snapshot,
+    claim: &NodeClaimSpec,
+    labels: &Labels,
+    types: &InstanceTypes,
+    mut disks: DiskSizes,
+) -> Result<(Vec<LaunchOption>, Option<GrownDisk>), String> {
+    let storage = claim.resources.requests.get(EPHEMERAL_STORAGE);
+    disks.grown = disks.grown.iter().copied().find(|disk| storage <= disk.allocatable).into_iter().collect();
     let mut pool = Pool { instance_types: Arc::new(types.clone()), ..Pool::default() };
     pool.object.spec.template = NodeTemplate {
         metadata: TemplateMeta::default(),
@@ -25,7 +52,8 @@ pub fn launch_options(
     };
     let template = Template::new(labels.clone(), claim.requirements[..].into(), types);
     // A claim's requests already count its DaemonSets.
-    let offerings = PoolOfferings::new(&pool, template, std::iter::empty(), snapshot.node_pools.overlays(), i64::MAX);
+    let offerings =
+        PoolOfferings::new(&pool, template, std::iter::empty(), snapshot.node_pools.overlays(), i64::MAX, &disks);
     if offerings.offers.is_empty() {
         return Err("no available instance type meets the claim's requirements".to_owned());
     }
@@ -38,7 +66,9 @@ pub fn launch_options(
     };
     let holding: Vec<OfferId> = (0..offerings.offers.len()).filter(holds).collect();
     if holding.is_empty() {
-        return Err("no instance type that meets the claim's requirements holds its requests".to_owned());
+        let ceiling = if disks.grown.is_empty() && !storage.is_zero() { disks.limit() } else { None };
+        let ceiling = ceiling.map(|limit| format!("; {limit}")).unwrap_or_default();
+        return Err(format!("no instance type that meets the claim's requirements holds its requests{ceiling}"));
     }
     let unblocked = offerings.without(&snapshot.node_pools.blocked);
     let has_free_capacity = |offer: &OfferId| {
@@ -52,9 +82,10 @@ pub fn launch_options(
         .required_offers(|| open().filter(|offer| offerings.non_exotic.contains(*offer)))
         .or_else(|| offerings.required_offers(open));
     let required_offers = required_offers.ok_or("too few instance types suit the claim for its minValues")?;
-    Ok(offerings
+    let options = offerings
         .with_fallbacks(&required_offers, open().skip_while(|offer| *offer < required_offers[0]), |_| true, |_| true)
         .into_iter()
         .map(|offer| offerings.option(offer))
-        .collect())
+        .collect();
+    Ok((options, offerings.shape(required_offers[0]).disk))
 }

@@ -54,9 +54,9 @@ mod static_pools;
 pub mod weights;
 
 pub use buffers::{disrupt_around_buffers, provision_buffers};
-pub use caps::within_caps;
+pub use caps::{within_caps, within_caps_with_disk};
 pub use check::{bindings, check, check_moves, could_lure};
-pub use claims::launch_options;
+pub use claims::{launch_options, launch_options_with_disk};
 pub use decision::{Decision, Executor, decide, find_room};
 pub use disruption::disrupt;
 pub use ideal::IdealPrice;

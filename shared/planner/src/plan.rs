@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tenon_api::k8s::{ObjectKey, Pod};
 use tenon_api::node_pool::{DisruptionReason, NodeRequirement};
-use tenon_api::{Labels, OfferingKey, Resources, Service};
+use tenon_api::{GrownDisk, Labels, OfferingKey, Resources, Service};
 
 use crate::{Drift, Slot};
 
@@ -67,6 +67,15 @@ pub struct PlannedNode {
     pub avoids_cheapest_spot: bool,
     /// The DRA drivers whose devices its pods need, sorted.
     pub device_drivers: Vec<String>,
+    /// The volume for ephemeral storage, if it is larger than the class's own. It is the same for every option.
+    pub disk: Option<GrownDisk>,
+}
+
+impl PlannedNode {
+    /// What its disk costs more than the class's own, in dollars an hour.
+    pub fn added_disk_price(&self) -> f64 {
+        self.disk.map_or(0.0, |disk| disk.added_price)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -22,5 +22,5 @@ pub(crate) fn dollars(nanos: i64) -> f64 {
 
 /// Returns what the node costs if EC2 picks its most expensive option.
 pub(crate) fn highest_price(node: &PlannedNode) -> i64 {
-    node.options.iter().map(|option| nanos(option.price)).max().unwrap_or(0)
+    node.options.iter().map(|option| nanos(option.price + node.added_disk_price())).max().unwrap_or(0)
 }

@@ -8,7 +8,7 @@ use tenon_api::resources::NODES;
 use tenon_api::{NodeClaimSpec, Resources};
 
 use crate::caps::Caps;
-use crate::{Options, PlannedNode, Pool, Snapshot, launch_options};
+use crate::{Options, PlannedNode, Pool, Snapshot, launch_options_with_disk};
 
 /// A plan launches no more than this for one pool, so that a mistyped `replicas` cannot exhaust memory.
 const MAX_NODES_PER_PLAN: i64 = 1_000;
@@ -83,8 +83,14 @@ pub(crate) fn node_holding(
         values: vec![zone.clone()],
         min_values: None,
     }));
-    let spec = NodeClaimSpec { requirements, resources: ClaimResources { requests }, ..NodeClaimSpec::default() };
-    let options = launch_options(snapshot, &spec, &labels, instance_types)?;
+    let node_class_ref = object.spec.template.spec.node_class_ref.clone();
+    let spec = NodeClaimSpec {
+        node_class_ref,
+        requirements,
+        resources: ClaimResources { requests },
+        ..NodeClaimSpec::default()
+    };
+    let (options, disk) = launch_options_with_disk(snapshot, &spec, &labels, instance_types)?;
     let mut node = PlannedNode {
         name: object.metadata.name.clone(),
         pool: object.metadata.name.clone(),
@@ -93,12 +99,13 @@ pub(crate) fn node_holding(
         labels,
         requirements: spec.requirements.into(),
         requests: spec.resources.requests,
+        disk,
         ..PlannedNode::default()
     };
-    for shape in &offerings.shapes {
+    for shape in offerings.shapes.iter().filter(|shape| shape.disk == disk) {
         let instance_type = offerings.instance_type_of(shape);
         if node.options.iter().any(|option| option.offering.instance_type == instance_type.name) {
-            node.max_capacity.raise_to(&shape.with_overlay_capacity(&instance_type.capacity));
+            node.max_capacity.raise_to(&shape.capacity(instance_type));
         }
         if node.choice.offering.instance_type == instance_type.name {
             node.allocatable = shape.allocatable(instance_type);

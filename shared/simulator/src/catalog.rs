@@ -91,6 +91,11 @@ pub fn price_of(instance: &Instance) -> f64 {
     TYPES.iter().find(|row| row.0 == instance.instance_type).map_or(0.0, |row| row.4 * share)
 }
 
+/// What a gp3 volume of this size costs an hour more than the default one.
+pub(crate) fn added_disk_price(gib: f64) -> f64 {
+    (gib - 20.0).max(0.0) * 0.08 / 730.0
+}
+
 /// CPUs and GiB.
 pub fn size_of(instance_type: &str) -> (u32, u32) {
     TYPES.iter().find(|row| row.0 == instance_type).map_or((0, 0), |row| (row.1, row.2))

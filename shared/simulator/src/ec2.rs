@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use tenon_api::labels;
+use tenon_api::node_class::BlockDeviceMapping;
 use tenon_engine::ports::cloud::{CloudError, CloudErrorKind, FleetOutcome, Impairment, Instance, InstanceState};
 use tenon_machines::{FleetConfig, FleetOverride, FleetRequest};
 
@@ -54,6 +55,11 @@ pub struct Ec2 {
     pub templates: BTreeMap<String, (Timestamp, String)>,
     /// How many EFAs each template attaches.
     pub(crate) template_efas: BTreeMap<String, usize>,
+    pub(crate) template_volumes: BTreeMap<String, Vec<BlockDeviceMapping>>,
+    /// By instance, the GiB of a volume for ephemeral storage that is larger than its class says.
+    pub grown_disks: BTreeMap<String, u32>,
+    /// Gives the bytes of the file system on a grown volume of so many bytes.
+    pub file_system_on: Option<fn(i64) -> i64>,
     pub profiles: BTreeMap<String, Timestamp>,
     /// The profiles that classes name, which are not Tenon's to list or delete.
     pub(crate) users_profiles: BTreeSet<String>,

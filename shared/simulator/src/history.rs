@@ -27,6 +27,8 @@ pub struct History {
     pub evictions: Vec<Timestamp>,
     /// The pods that wait and for which Tenon has said that it can launch nothing, with its reason.
     pub unschedulable: BTreeMap<ObjectKey, String>,
+    /// The GiB of each grown disk, by the id of its instance.
+    pub grown_disks: BTreeMap<String, u32>,
     /// The place in `pods` of each pod that exists.
     existing: BTreeMap<ObjectKey, usize>,
 }

@@ -45,6 +45,13 @@ pub fn claiming(template: &str) -> Value {
     json!({"spec": {"resourceClaims": [{"name": "devices", "resourceClaimTemplateName": template}]}})
 }
 
+/// A pod template that also requests ephemeral storage.
+pub fn pod_with_storage(millicpus: u32, gib: u32) -> Value {
+    let mut pod = pod(millicpus, &json!({}));
+    pod["spec"]["containers"][0]["resources"]["requests"]["ephemeral-storage"] = json!(format!("{gib}Gi"));
+    pod
+}
+
 impl World {
     /// One class, and one on-demand pool that removes only empty nodes.
     pub fn install(&mut self) {

@@ -7,10 +7,11 @@ use tenon_simulator::calls::Access;
 use tenon_simulator::clock::{minutes, seconds};
 use tenon_simulator::faults::{Fault, Safeguard};
 use tenon_simulator::journal::{Detail, Journal};
-use tenon_simulator::manifests::pod;
+use tenon_simulator::manifests::{pod, pod_with_storage};
 use tenon_simulator::simulation::{Simulation, Style};
 
-/// A launch, a spot interruption, a replacement for drift, and the removal of the empty node.
+/// A launch, a spot interruption, a replacement for drift, a launch with a grown disk, and the removal of the empty
+/// nodes.
 fn tell(style: Style, defeated: Option<Safeguard>, fault: Option<(usize, Fault)>) -> Report {
     let simulation = Simulation::new(0, style, Journal::new(Detail::Errors));
     let settle = || simulation.settle(minutes(15), seconds(10));
@@ -26,6 +27,10 @@ fn tell(style: Style, defeated: Option<Safeguard>, fault: Option<(usize, Fault)>
     settle();
     simulation.world().edit_pool(&json!({"limits": {"cpu": "4"}, "template": {"metadata": {"labels": {"a": "b"}}}}));
     settle();
+    simulation.world().annotate_class(tenon_api::labels::MAX_DISK_SIZE, "1Ti");
+    simulation.world().deploy("build", 1, pod_with_storage(500, 400));
+    settle();
+    simulation.world().scale("build", 0);
     simulation.world().scale("web", 0);
     simulation.world().evidence.wants_no_empty_nodes = true;
     settle();

@@ -109,13 +109,16 @@ impl Sandbox {
     /// With its extras, and nothing if it is unknown.
     pub fn price_of(&self, node: &SnapshotNode) -> f64 {
         let priced = self.snapshot.node_price(&node.name).zip(node.managed.as_ref());
-        priced.map_or(0.0, |(price, managed)| price + self.extras_in(&managed.pool))
+        priced.map_or(0.0, |(price, managed)| {
+            price + self.extras_in(&managed.pool) + self.snapshot.added_disk_price(&node.labels)
+        })
     }
 
     /// What the pools' nodes and these launches cost beyond the commitments, in dollars an hour.
     pub fn bill_with(&self, launches: &[PlannedNode]) -> f64 {
         let existing = self.snapshot.nodes().map(|node| self.price_of(node));
-        let planned = launches.iter().map(|node| node.choice.price + self.extras_in(&node.pool));
+        let planned =
+            launches.iter().map(|node| node.choice.price + self.extras_in(&node.pool) + node.added_disk_price());
         existing.chain(planned).sum::<f64>() - coverage(&self.snapshot, &self.options, &[], launches).covered
     }
 

@@ -5,6 +5,7 @@
 //! | `class` | The object and its spec |
 //! | `selectors`, `family`, `hardware`, `user_data` | The types of the spec's fields |
 //! | `kubelet` | The kubelet settings and their checks |
+//! | `volumes` | The volumes of a launch, and the ceiling of the one that may grow |
 //! | `status` | What the selectors resolved to |
 //! | `validate` | The checks of the whole class |
 //! | `findings` | Collects the broken rules |
@@ -20,6 +21,7 @@ mod status;
 mod tests;
 mod user_data;
 mod validate;
+mod volumes;
 
 pub use class::{EC2NodeClass, EC2NodeClassSpec};
 pub use family::{Alias, AmiFamily};

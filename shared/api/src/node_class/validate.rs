@@ -43,6 +43,7 @@ impl EC2NodeClass {
         }
         found.0.extend(self.min_image_age().err());
         found.0.extend(self.min_free_addresses().err());
+        found.0.extend(self.max_disk_gib().err());
         found.0
     }
 

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_api::disk::grown_gib;
 use tenon_api::k8s::Node;
-use tenon_api::{Condition, ConditionStatus, Duration, EC2NodeClass, InstanceTypes};
+use tenon_api::{Condition, ConditionStatus, DiskSizes, Duration, EC2NodeClass, GrownDisk, InstanceTypes};
 use tenon_machines::{
-    Catalog, ClusterInfo, Estimates, Reported, ResolvedClass, Subnet, apply_reports, class_hash, instance_types,
+    Catalog, ClusterInfo, Estimates, Reported, ResolvedClass, Subnet, apply_reports, class_hash, disk_sizes,
+    estimated_storage, instance_types,
 };
 
 use super::environment::Environment;
@@ -16,6 +18,7 @@ use crate::Settings;
 use crate::ports::cloud::{Cloud, CloudResult};
 use crate::ports::object::{Kind, Object};
 use crate::state::record::claim::Claim;
+use crate::state::record::rows::Learned;
 use crate::state::{Chore, Next, State, View};
 use crate::time::{minutes, seconds};
 
@@ -36,6 +39,7 @@ pub(crate) struct Class {
     /// Why the last lookup failed.
     pub error: Option<String>,
     pub types: Arc<InstanceTypes>,
+    disk_sizes: Arc<DiskSizes>,
     types_are_current: bool,
     refresh_at: Timestamp,
     is_resolving: bool,
@@ -57,6 +61,15 @@ pub(crate) struct Resolution {
 /// A node has reported something new about its instance type.
 pub(super) struct Lesson {
     pub is_smaller_than_expected: bool,
+}
+
+impl Class {
+    /// The grown disk that the claim's label names. The class may no longer offer that size.
+    pub fn disk_of(&self, claim: &Claim) -> Option<GrownDisk> {
+        let (gib, sizes) = (grown_gib(&claim.labels)?, &self.disk_sizes);
+        let estimate = || GrownDisk::new(gib, estimated_storage(&self.object.spec, gib), sizes.added_price(gib));
+        Some(sizes.grown.iter().copied().find(|disk| disk.gib == gib).unwrap_or_else(estimate))
+    }
 }
 
 impl Lookup {
@@ -86,6 +99,10 @@ impl Classes {
 
     pub(super) fn instance_types(&self) -> impl Iterator<Item = &InstanceTypes> {
         self.0.values().map(|class| &*class.types)
+    }
+
+    pub(super) fn disk_sizes(&self) -> BTreeMap<String, Arc<DiskSizes>> {
+        self.0.iter().map(|(name, class)| (name.clone(), class.disk_sizes.clone())).collect()
     }
 
     /// Until every class has had an answer, a plan might pass over the pool that should win.
@@ -144,7 +161,8 @@ impl Classes {
             let is_same =
                 |class: &Class| class.object.spec == object.spec && class.object.metadata.uid == object.metadata.uid;
             let fresh = || Class { hash: class_hash(object, cluster), ..Class::default() };
-            let class = old.remove(&object.metadata.name).filter(is_same).unwrap_or_else(fresh);
+            let mut class = old.remove(&object.metadata.name).filter(is_same).unwrap_or_else(fresh);
+            class.types_are_current &= class.object.max_disk_gib() == object.max_disk_gib();
             self.0.insert(object.metadata.name.clone(), Class { object: object.clone(), ..class });
         }
     }
@@ -218,6 +236,7 @@ impl Classes {
             if *class.types != types {
                 class.types = Arc::new(types);
             }
+            class.disk_sizes = Arc::new(disk_sizes(&class.object, catalog, &learned.grown_disks));
             class.types_are_current = true;
         }
     }
@@ -226,9 +245,14 @@ impl Classes {
     pub(super) fn learn_from(&mut self, claim: &Claim, node: &Node, state: &mut State<'_>) -> Option<Lesson> {
         let launched = &claim.instance.as_ref()?.launched_with;
         let class = self.0.get_mut(claim.class()).filter(|class| launched.class_hash.as_ref() == Some(&class.hash))?;
-        let (report, instance_type) = (Reported::by(node), &claim.offering.instance_type);
+        let (mut report, instance_type) = (Reported::by(node), &claim.offering.instance_type);
+        let disk = grown_gib(&claim.labels).map(|gib| (gib, report.take_storage())).filter(|(_, it)| !it.is_empty());
         let known = state.record.learned.get(claim.class());
-        if report.is_empty() || known.is_some_and(|known| learning::covers(known, launched, instance_type, &report)) {
+        let is_known = |known: &Learned| {
+            learning::covers(known, launched, instance_type, &report)
+                && disk.iter().all(|it| learning::covers_disk(known, it))
+        };
+        if report.is_empty() || known.is_some_and(|known| is_known(known)) {
             return None;
         }
         let stored = state.record.learned.copy_of(claim.class());
@@ -237,12 +261,14 @@ impl Classes {
             return None;
         }
         learning::add_report(&mut learned, instance_type, &report, state.now);
+        disk.iter().for_each(|disk| learning::add_disk_report(&mut learned, disk));
         if !state.record.learned.put(claim.class(), learned) {
             return None;
         }
         class.types_are_current = false;
         let expected = class.types.types.iter().find(|expected| expected.name == *instance_type);
-        let is_smaller_than_expected = expected.is_some_and(|it| learning::falls_short(&report, &it.allocatable));
+        let is_smaller_than_expected = expected.is_some_and(|it| learning::falls_short(&report, &it.allocatable))
+            || disk.is_some_and(|(_, storage)| learning::falls_short(&storage, &claim.allocatable));
         Some(Lesson { is_smaller_than_expected })
     }
 

@@ -20,12 +20,22 @@ pub(super) fn still_valid(mut learned: Learned, class_hash: &str, resolved: &Res
     }
     if learned.class_hash != class_hash {
         (learned.class_hash, learned.reports, learned.devices_since) = (class_hash.to_owned(), BTreeMap::new(), None);
+        learned.grown_disks.clear();
     }
     if learned.devices_since.is_some_and(|since| DEVICE_MEMORY.after(since) <= now) {
         learned.devices_since = None;
         learned.reports.values_mut().for_each(Reported::forget_devices);
     }
     learned
+}
+
+/// Whether the report of a grown disk would add nothing.
+pub(super) fn covers_disk(learned: &Learned, (gib, report): &(u32, Reported)) -> bool {
+    learned.grown_disks.get(gib).is_some_and(|known| known.least(report) == *known)
+}
+
+pub(super) fn add_disk_report(learned: &mut Learned, (gib, report): &(u32, Reported)) {
+    learned.grown_disks.entry(*gib).and_modify(|known| *known = known.least(report)).or_insert_with(|| report.clone());
 }
 
 /// Whether the report would add nothing.

@@ -79,6 +79,10 @@ impl Pools {
         if state.view.snapshot.set_consumable_shares(shares.collect()) {
             state.agenda.snapshot_changed();
         }
+        if state.view.snapshot.set_disk_sizes(classes.disk_sizes()) {
+            state.agenda.snapshot_changed();
+            state.agenda.wake(Chore::Provision);
+        }
         set_pools(pools, state);
         self.wake_claims_without_a_pool(state);
         next

@@ -45,7 +45,8 @@ impl Engine {
         for claim in self.term.record.claims().values() {
             let pool = metrics.of_pool(claim.pool().unwrap_or_default());
             pool.nodes += 1;
-            pool.price_per_hour += snapshot.node_price(claim.node_or_name()).unwrap_or(0.0);
+            pool.price_per_hour +=
+                snapshot.node_price(claim.node_or_name()).unwrap_or(0.0) + snapshot.added_disk_price(&claim.labels);
         }
         metrics.add_up_pools();
         self.meter.reported_at = now;

@@ -43,7 +43,8 @@ fn add_instance(scrape: &mut Scrape, sources: &Sources<'_>, claim: &Claim) {
     let Some(list_price) = sources.catalog.list_price(offering) else {
         return scrape.add(&tenon::UNPRICED_NODES, &[pool], 1.0);
     };
-    let price = sources.view.snapshot.price_after_overlays(list_price, &claim.labels);
+    let snapshot = &sources.view.snapshot;
+    let price = snapshot.price_after_overlays(list_price, &claim.labels) + snapshot.added_disk_price(&claim.labels);
     scrape.add(&tenon::PRICE, &[pool, offering.capacity_type.as_str()], price);
     scrape.add(&tenon::IDLE_PRICE, &[pool], price * idle_share(sources, claim));
     if let Some(on_demand) = sources.catalog.on_demand_price(&offering.instance_type, &offering.zone) {

@@ -1,7 +1,7 @@
 //! New claims, each with its client token and its exact request to EC2.
 
 use tenon_api::node_claim::ClaimResources;
-use tenon_api::{CapacityType, NodeClaim, NodeClaimSpec, NodePool, labels};
+use tenon_api::{CapacityType, GrownDisk, NodeClaim, NodeClaimSpec, NodePool, labels};
 use tenon_machines::{LaunchTemplate, ResolvedClass};
 use tenon_planner::{LaunchOption, PlannedNode};
 
@@ -62,7 +62,7 @@ impl Lifecycle<'_> {
             self.state.agenda.wake(Chore::Provision);
             return None;
         }
-        match self.prepare_launch(claim, &planned.options) {
+        match self.prepare_launch(claim, &planned.options, planned.disk) {
             Ok(new) => Some(new),
             Err(problem) => {
                 tracing::error!(pool = planned.pool, problem, "launch cannot be prepared");
@@ -85,6 +85,7 @@ impl Lifecycle<'_> {
             zone = offering.zone,
             capacity_type = offering.capacity_type.as_str(),
             price_per_hour = planned.choice.price,
+            grown_disk_gib = planned.disk.map(|disk| disk.gib),
             fallbacks = planned.options.len().saturating_sub(1),
             reason = new.claim.reason,
             "claim created",
@@ -121,12 +122,14 @@ impl Lifecycle<'_> {
             return Err(unmet.message);
         }
         let types = self.config.classes.get(class).map(|class| class.types.clone()).unwrap_or_default();
-        let mut options = tenon_planner::launch_options(snapshot, &object.spec, &object.metadata.labels, &types)?;
+        let (mut options, disk) =
+            tenon_planner::launch_options_with_disk(snapshot, &object.spec, &object.metadata.labels, &types)?;
         if let Some(pool) = object.metadata.label(labels::NODE_POOL) {
             if let Some(notice) = self.config.pools.sleep_notice(pool) {
                 return Err(format!("NodePool {pool} has no nodes while {notice}"));
             }
-            options = tenon_planner::within_caps(snapshot, &self.state.planner_options(), pool, options)?;
+            options =
+                tenon_planner::within_caps_with_disk(snapshot, &self.state.planner_options(), pool, options, disk)?;
         }
         let mut claim = Claim {
             name: object.metadata.name.clone(),
@@ -149,13 +152,22 @@ impl Lifecycle<'_> {
                 claim.allocatable = instance_type.allocatable.clone();
             }
         }
-        let new = self.prepare_launch(claim, &options)?;
+        if let Some(disk) = disk {
+            disk.resize(&mut claim.capacity, &mut claim.allocatable);
+        }
+        let new = self.prepare_launch(claim, &options, disk)?;
         tracing::info!(claim = new.claim.name, reason = new.claim.reason, "claim created");
         self.store_new_claim(new);
         Ok(())
     }
 
-    fn prepare_launch(&mut self, mut claim: Claim, options: &[LaunchOption]) -> Result<NewClaim, String> {
+    fn prepare_launch(
+        &mut self,
+        mut claim: Claim,
+        options: &[LaunchOption],
+        disk: Option<GrownDisk>,
+    ) -> Result<NewClaim, String> {
+        tenon_api::disk::set_label(&mut claim.labels, disk);
         claim.labels.insert(labels::NODE_CLASS.to_owned(), claim.class().to_owned());
         // Among equal prices, the plan's zone ranks first: it is the one that keeps the zones even.
         let rank = |LaunchOption { offering, price }: &LaunchOption| {

@@ -21,6 +21,8 @@ pub(super) fn note_change(old: Option<&Claim>, claim: &Claim, state: &mut State<
 }
 
 pub(super) fn note_life(claim: &Claim, has_ended: bool, state: &mut State<'_>) {
-    let life = Life::of(claim, state.view.snapshot.node_price(claim.node_or_name()), has_ended.then_some(state.now));
+    let snapshot = &state.view.snapshot;
+    let price = snapshot.node_price(claim.node_or_name()).map(|price| price + snapshot.added_disk_price(&claim.labels));
+    let life = Life::of(claim, price, has_ended.then_some(state.now));
     state.record.history.note_life(&claim.name, life, state.now);
 }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod catalog;
+mod disk_growth;
 mod drift;
 mod extras;
 mod fixture;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_api::k8s::Pod;
-use tenon_api::{CapacityType, Labels, OfferingKey};
+use tenon_api::{CapacityType, GrownDisk, Labels, OfferingKey};
 
 use super::capacity::{FreeCapacity, daemons_on, suits};
 use super::changes::{Arrival, Changes};
@@ -31,8 +31,8 @@ pub(crate) struct Audit<'a> {
     options: &'a Options,
     accepted: Changes<'a>,
     assigned_pods: FxHashMap<String, Vec<Arc<Pod>>>,
-    /// Each set of labels that planned nodes have had, and the offerings checked under it.
-    label_sets: Vec<(Rc<Labels>, CheckedOfferings<'a>)>,
+    /// Each set of labels and disk that planned nodes have had, and the offerings checked under them.
+    label_sets: Vec<(Rc<Labels>, Option<GrownDisk>, CheckedOfferings<'a>)>,
     launches: Launches<'a>,
     /// A plan may move the pods of this node although the node stays.
     pub relocating_from: Option<NodeId>,
@@ -187,14 +187,21 @@ impl<'a> Audit<'a> {
         let snapshot = self.snapshot;
         let pool =
             snapshot.node_pools.pool_index(&node.pool).ok_or_else(|| format!("there is no NodePool {}", node.pool))?;
-        let set = self.label_sets.iter().rposition(|(labels, _)| **labels == node.labels).unwrap_or_else(|| {
-            self.label_sets.push((Rc::new(node.labels.clone()), FxHashMap::default()));
-            self.label_sets.len() - 1
-        });
-        let (labels, known) = &mut self.label_sets[set];
+        let set = self
+            .label_sets
+            .iter()
+            .rposition(|(labels, disk, _)| **labels == node.labels && *disk == node.disk)
+            .unwrap_or_else(|| {
+                self.label_sets.push((Rc::new(node.labels.clone()), node.disk, FxHashMap::default()));
+                self.label_sets.len() - 1
+            });
+        let (labels, _, known) = &mut self.label_sets[set];
         let mut candidate = |LaunchOption { offering, .. }: &LaunchOption| {
             if !known.contains_key(offering) {
-                known.insert(offering.clone(), Rc::new(CheckedOffering::new(snapshot, pool, labels, offering)?));
+                known.insert(
+                    offering.clone(),
+                    Rc::new(CheckedOffering::new(snapshot, pool, labels, offering, node.disk)?),
+                );
             }
             Ok(Rc::clone(&known[offering]))
         };

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use tenon_api::requirements::ValueSet;
-use tenon_api::resources::{HUGE_PAGES, MEMORY, NODES};
-use tenon_api::{CapacityType, OfferingKey, Quantity, Resources, labels};
+use tenon_api::resources::{EPHEMERAL_STORAGE, HUGE_PAGES, MEMORY, NODES};
+use tenon_api::{CapacityType, GrownDisk, OfferingKey, Quantity, Resources, labels};
 
 use super::capacity::{FreeCapacity, daemons_on, less};
 use super::devices::with_backed_resources;
+use super::disks::check_disk;
 use super::target_nodes::NodeVariant;
 use crate::snapshot::EBS_DRIVER;
 use crate::{Options, PlannedNode, Pool, Snapshot, SnapshotNode};
@@ -40,6 +41,7 @@ impl<'a> CheckedOffering<'a> {
         index: usize,
         given: &Rc<tenon_api::Labels>,
         key: &OfferingKey,
+        disk: Option<GrownDisk>,
     ) -> Result<Self, String> {
         let pool = &snapshot.pools()[index];
         let absent = || format!("{} {} in {} is not on offer", key.capacity_type, key.instance_type, key.zone);
@@ -74,6 +76,11 @@ impl<'a> CheckedOffering<'a> {
             room: with_backed_resources(snapshot, with_added(&instance_type.allocatable)),
             ..FreeCapacity::default()
         };
+        let mut capacity = with_added(&instance_type.capacity);
+        if let Some(disk) = disk {
+            check_disk(snapshot, index, &key.instance_type, disk)?;
+            disk.resize(&mut capacity, &mut free.room);
+        }
         for (name, amount) in added.iter().filter(|(name, _)| name.starts_with(HUGE_PAGES)) {
             let beyond_its_own = amount - instance_type.capacity.get(name).min(amount);
             free.room.set(MEMORY, free.room.get(MEMORY) - beyond_its_own);
@@ -87,7 +94,7 @@ impl<'a> CheckedOffering<'a> {
         }
         let price =
             snapshot.node_pools.overlays().price(offering.price, &|key, values| values.admits(variant.label(key)));
-        Ok(Self { variant, free, capacity: with_added(&instance_type.capacity), price })
+        Ok(Self { variant, free, capacity, price: price + disk.map_or(0.0, |disk| disk.added_price) })
     }
 }
 
@@ -165,6 +172,9 @@ impl<'a> Launch<'a> {
         }
         if !self.max_capacity.fits_in(&node.max_capacity) {
             return Err("an option is larger than what the limits were charged".to_owned());
+        }
+        if node.disk.is_some() && self.free.room.get(EPHEMERAL_STORAGE) < Quantity::ZERO {
+            return Err("its disk is too small for its DaemonSets".to_owned());
         }
         let labelled = |(key, value): (&String, &String)| node.labels.get(key) == Some(value);
         if !object.spec.template.metadata.labels.iter().all(labelled)

@@ -6,6 +6,7 @@
 //! | `target_nodes` | The labels and taints that a node has or may get |
 //! | `devices` | Whether pods can have their devices |
 //! | `capacity` | Whether pods fit on a node and may run there |
+//! | `disks` | Whether a new node may have its grown disk |
 //! | `launches` | Whether a pool may launch a node, within its limits and caps |
 //! | `changes` | What a plan does to the cluster |
 //! | `pod_selector` | Which pods a spread constraint or an affinity term is about |
@@ -18,6 +19,7 @@ mod binding;
 mod capacity;
 mod changes;
 mod devices;
+mod disks;
 mod launches;
 mod pod_selector;
 mod target_nodes;

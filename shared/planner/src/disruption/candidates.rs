@@ -56,7 +56,9 @@ pub(super) fn find_candidates<'a>(snapshot: &'a Snapshot, clock: &mut Clock) -> 
             node,
             managed,
             pool: pool.unwrap_or(usize::MAX),
-            price: price.map_or(0.0, |price| price + snapshot.node_pools.extras_in(&managed.pool)),
+            price: price.map_or(0.0, |price| {
+                price + snapshot.node_pools.extras_in(&managed.pool) + snapshot.added_disk_price(&node.labels)
+            }),
             prepaid: 0.0,
             pods: eviction_checker.pods(entry, clock),
             drift: pool.and_then(|pool| {

@@ -108,7 +108,8 @@ impl<'p, 'a> Pass<'p, 'a> {
 
     /// With the nodes' extras.
     pub fn price_of_launches(&self, plan: &Plan) -> f64 {
-        plan.nodes.iter().map(|node| node.choice.price + self.snapshot.node_pools.extras_in(&node.pool)).sum()
+        let pools = &self.snapshot.node_pools;
+        plan.nodes.iter().map(|node| node.choice.price + pools.extras_in(&node.pool) + node.added_disk_price()).sum()
     }
 
     pub fn pods(&self, set: &[CandidateId]) -> usize {

@@ -17,16 +17,18 @@ fn fallback_bounds(capacity_type: CapacityType) -> (usize, f64) {
 
 impl PoolOfferings {
     /// Returns the offers that a launch must include: the cheapest candidate, and as many others of its capacity type
-    /// as `minValues` needs.
+    /// and disk as `minValues` needs.
     pub fn required_offers<I: Iterator<Item = OfferId>>(&self, candidates: impl Fn() -> I) -> Option<Vec<OfferId>> {
         let mut tried = Vec::new();
-        candidates().find_map(|first| match self.offers[first].capacity_type {
+        candidates().find_map(|first| match (self.offers[first].capacity_type, self.grown_gib(first)) {
             // Reserved capacity is guaranteed, so it needs no alternatives.
-            CapacityType::Reserved => Some(vec![first]),
-            capacity_type if tried.contains(&capacity_type) => None,
-            capacity_type => {
-                tried.push(capacity_type);
-                self.diversify(candidates().filter(|offer| self.offers[*offer].capacity_type == capacity_type))
+            (CapacityType::Reserved, _) => Some(vec![first]),
+            kind if tried.contains(&kind) => None,
+            kind => {
+                tried.push(kind);
+                self.diversify(
+                    candidates().filter(|offer| (self.offers[*offer].capacity_type, self.grown_gib(*offer)) == kind),
+                )
             }
         })
     }
@@ -53,6 +55,7 @@ impl PoolOfferings {
             .filter(|offer| counted(**offer))
             .map(|offer| self.offers[*offer].instance_type)
             .collect();
+        let candidates = candidates.filter(|offer| self.grown_gib(*offer) == self.grown_gib(required_offers[0]));
         // An overlay does not change which offering EC2 takes for the cheapest.
         let list_price = |offer: OfferId| self.type_offering(offer).offering.price;
         for (id, offer) in

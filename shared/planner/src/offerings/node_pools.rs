@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
-use tenon_api::{CapacityType, InstanceType, NodeOverlay, OfferingKey, labels};
+use tenon_api::disk::grown_gib;
+use tenon_api::{CapacityType, DiskSizes, InstanceType, Labels, NodeOverlay, OfferingKey, labels};
 
 use super::device_forecast::{DeviceForecast, LearnedDevices};
 use super::node_labels::Template;
@@ -34,6 +35,8 @@ pub(crate) struct NodePools {
     /// What EC2 said of the blocked offerings.
     pub errors: BTreeMap<OfferingKey, Arc<str>>,
     pub interrupted: BTreeSet<OfferingKey>,
+    /// By the name of the class.
+    pub disk_sizes: BTreeMap<String, Arc<DiskSizes>>,
     classes_with_max_pods: BTreeSet<String>,
     consumable_shares: BTreeMap<String, String>,
     learned_devices: Vec<LearnedDevices>,
@@ -132,7 +135,8 @@ impl NodePools {
     pub fn offerings<'a>(&self, pool: usize, daemons: impl Iterator<Item = &'a Arc<Daemon>>) -> &PoolOfferings {
         self.compiled[pool].offerings.get_or_init(|| {
             let template = Template::of(&self.pools[pool]);
-            PoolOfferings::new(&self.pools[pool], template, daemons, self.overlays(), self.max_pods_in(pool))
+            let disks = self.disk_sizes_in(pool).cloned().unwrap_or_default();
+            PoolOfferings::new(&self.pools[pool], template, daemons, self.overlays(), self.max_pods_in(pool), &disks)
         })
     }
 
@@ -151,6 +155,18 @@ impl NodePools {
     /// What a node of the pool costs beside its instance, in dollars an hour.
     pub fn extras_in(&self, pool: &str) -> f64 {
         self.pool_index(pool).map_or(0.0, |index| self.pools[index].extras().total())
+    }
+
+    pub fn disk_sizes_in(&self, pool: usize) -> Option<&DiskSizes> {
+        self.disk_sizes.get(&self.pools[pool].object.spec.template.spec.node_class_ref.name).map(Arc::as_ref)
+    }
+
+    /// What the disk of a node with these labels costs more than its class's own, in dollars an hour.
+    pub fn added_disk_price(&self, node_labels: &Labels) -> f64 {
+        let Some(gib) = grown_gib(node_labels) else { return 0.0 };
+        let of_pool = node_labels.get(labels::NODE_POOL).and_then(|pool| self.disk_sizes_in(self.pool_index(pool)?));
+        let of_class = || self.disk_sizes.get(node_labels.get(labels::NODE_CLASS)?).map(Arc::as_ref);
+        of_pool.or_else(of_class).map_or(0.0, |sizes| sizes.added_price(gib))
     }
 
     pub fn instance_type(&self, pool: usize, name: &str) -> Option<&InstanceType> {
@@ -181,7 +197,7 @@ impl NodePools {
             Some(price) if unresolved => Some(price),
             _ => self.price_of(node).or(at_launch),
         };
-        known.unwrap_or_else(|| of_its_type().fold(0.0, f64::max))
+        known.unwrap_or_else(|| of_its_type().fold(0.0, f64::max)) + self.added_disk_price(&node.labels)
     }
 
     pub fn price_of(&self, node: &SnapshotNode) -> Option<f64> {

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_api::k8s::HostPort;
+use tenon_api::labels::GROWN_DISK;
 use tenon_api::requirements::{Requirements, ValueSet, canonical_key};
-use tenon_api::resources::{HUGE_PAGES, MEMORY, NODES};
-use tenon_api::{CapacityType, InstanceType, InstanceTypes, OfferingKey, Quantity, Resources};
+use tenon_api::resources::{EPHEMERAL_STORAGE, HUGE_PAGES, MEMORY, NODES};
+use tenon_api::{CapacityType, DiskSizes, GrownDisk, InstanceType, InstanceTypes, OfferingKey, Quantity, Resources};
 
 use super::node_labels::{OFFERING_KEYS, Template, TypeOffering, type_label};
 use super::overlays::Overlays;
@@ -31,9 +32,9 @@ const TOO_FEW_VALUES_SURCHARGE: f64 = 2.0;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Offer {
     pub instance_type: usize,
-    offering: usize,
+    pub(super) offering: usize,
     /// Offers have the same number here if they share their zone, capacity type and reservation.
-    capacity_source: usize,
+    pub(super) capacity_source: usize,
     pub shape: usize,
     pub capacity_type: CapacityType,
     /// The price in dollars an hour, after overlays.
@@ -58,6 +59,7 @@ pub(crate) struct Shape {
     pub instance_type: usize,
     pub additions: Arc<Additions>,
     pub room: BasicResources,
+    pub disk: Option<GrownDisk>,
 }
 
 impl Shape {
@@ -68,9 +70,16 @@ impl Shape {
         all
     }
 
+    pub fn capacity(&self, instance_type: &InstanceType) -> Resources {
+        let mut all = self.with_overlay_capacity(&instance_type.capacity);
+        self.disk.inspect(|disk| all.set(EPHEMERAL_STORAGE, disk.capacity()));
+        all
+    }
+
     pub fn allocatable(&self, instance_type: &InstanceType) -> Resources {
         let mut all = self.with_overlay_capacity(&instance_type.allocatable);
         all.set(MEMORY, allocatable(instance_type, &self.additions, MEMORY));
+        self.disk.inspect(|disk| all.set(EPHEMERAL_STORAGE, disk.allocatable));
         all
     }
 }
@@ -98,6 +107,7 @@ impl PoolOfferings {
         daemons: impl Iterator<Item = &'a Arc<Daemon>>,
         overlays: &Overlays,
         max_pods: i64,
+        disks: &DiskSizes,
     ) -> Self {
         let spec = &pool.object.spec.template.spec;
         let mut min_values = BTreeMap::new();
@@ -119,15 +129,16 @@ impl PoolOfferings {
             capacity_sources: Vec::new(),
         };
         let tolerant = daemons.filter(|daemon| untolerated(&daemon.tolerations, &spec.taints, false).is_none());
-        offerings.add_offers(&tolerant.map(Arc::as_ref).collect::<Vec<_>>(), overlays, max_pods);
+        offerings.add_offers(&tolerant.map(Arc::as_ref).collect::<Vec<_>>(), overlays, max_pods, disks);
         offerings.add_risk_surcharges();
         let extras = pool.extras().total();
         offerings.offers.iter_mut().for_each(|offer| offer.cost += extras);
+        offerings.add_grown_disks(disks);
         offerings.sort_and_index();
         offerings
     }
 
-    fn add_offers(&mut self, daemons: &[&Daemon], overlays: &Overlays, max_pods: i64) {
+    fn add_offers(&mut self, daemons: &[&Daemon], overlays: &Overlays, max_pods: i64, disks: &DiskSizes) {
         let catalog = Arc::clone(&self.catalog);
         let (by_offering, by_type): (Vec<_>, Vec<_>) =
             self.template.catalog_requirements.iter().partition(|(key, _)| OFFERING_KEYS.contains(key));
@@ -163,14 +174,21 @@ impl PoolOfferings {
                 let known =
                     self.shapes[first_shape..].iter().position(|shape| Arc::ptr_eq(&shape.additions, additions));
                 if known.is_none() {
-                    let has_room = |(name, amount)| amount <= allocatable(instance_type, additions, name);
+                    let grows = |name| name == EPHEMERAL_STORAGE && disks.grows_on(&instance_type.name);
+                    let has_room =
+                        |(name, amount)| amount <= allocatable(instance_type, additions, name) || grows(name);
                     if !additions.daemon_requests.iter().all(has_room) {
                         continue;
                     }
                     let basics =
                         BasicResources(BASIC_NAMES.map(|name| allocatable(instance_type, additions, name).milli()));
                     let room = basics.with_pods_up_to(max_pods).minus(BasicResources::of(&additions.daemon_requests));
-                    self.shapes.push(Shape { instance_type: type_index, additions: Arc::clone(additions), room });
+                    self.shapes.push(Shape {
+                        instance_type: type_index,
+                        additions: Arc::clone(additions),
+                        room,
+                        disk: None,
+                    });
                 }
                 let shape = known.map_or(self.shapes.len() - 1, |known| first_shape + known);
                 let (price, capacity_type) =
@@ -240,8 +258,11 @@ impl PoolOfferings {
         for shape in &self.shapes {
             self.largest.raise_to(&types[shape.instance_type].capacity);
             self.largest.raise_to(&shape.additions.overlay_capacity);
+            if let Some(disk) = shape.disk {
+                self.largest.set(EPHEMERAL_STORAGE, disk.capacity().max(self.largest.get(EPHEMERAL_STORAGE)));
+            }
         }
-        self.highest_price = self.offers.iter().map(|offer| nanos(offer.price)).max().unwrap_or(0);
+        self.highest_price = self.offers.iter().map(|offer| nanos(self.capped_price(offer))).max().unwrap_or(0);
         self.reserved =
             (0..self.offers.len()).filter(|id| self.type_offering(*id).offering.reservation.is_some()).collect();
     }
@@ -273,18 +294,22 @@ impl PoolOfferings {
 
     /// Returns how much of a resource a new node has left after its DaemonSets.
     pub fn room(&self, shape: &Shape, resource: &str) -> i64 {
-        let allocatable = allocatable(self.instance_type_of(shape), &shape.additions, resource);
+        let allocatable = match shape.disk {
+            Some(disk) if resource == EPHEMERAL_STORAGE => disk.allocatable,
+            _ => allocatable(self.instance_type_of(shape), &shape.additions, resource),
+        };
         allocatable.milli().saturating_sub(shape.additions.daemon_requests.get(resource).milli())
     }
 
     /// Returns what a node counts against a limit.
     pub fn charge(&self, id: OfferId, limit: &str) -> i64 {
-        if is_cap(limit) { nanos(self.offers[id].price) } else { self.capacity(self.shape(id), limit) }
+        if is_cap(limit) { nanos(self.capped_price(&self.offers[id])) } else { self.capacity(self.shape(id), limit) }
     }
 
     fn capacity(&self, shape: &Shape, resource: &str) -> i64 {
-        match resource {
-            NODES => Quantity::from_units(1),
+        match (resource, shape.disk) {
+            (NODES, _) => Quantity::from_units(1),
+            (EPHEMERAL_STORAGE, Some(disk)) => disk.capacity(),
             _ => with_overlay(&self.instance_type_of(shape).capacity, &shape.additions, resource),
         }
         .milli()
@@ -297,7 +322,7 @@ impl PoolOfferings {
     /// Returns the offers that count no more than this against a limit.
     pub fn within(&self, limit: &str, most: i64) -> FixedBitSet {
         if is_cap(limit) {
-            return self.select(|offer| nanos(offer.price) <= most);
+            return self.select(|offer| nanos(self.capped_price(offer)) <= most);
         }
         self.select_shapes(|shape| self.capacity(shape, limit) <= most)
     }
@@ -333,6 +358,9 @@ impl PoolOfferings {
     pub fn meeting(&self, key: &str, values: &ValueSet) -> FixedBitSet {
         if let Some(answer) = self.template.decides(key, values) {
             return self.select(|_| answer);
+        }
+        if key == GROWN_DISK {
+            return self.meeting_disk_label(values);
         }
         if OFFERING_KEYS.contains(&key) {
             let kept: Vec<bool> =

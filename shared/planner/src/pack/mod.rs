@@ -10,6 +10,7 @@
 //! | `fill`, `knapsack` | Fill one bin |
 //! | `greedy` | Builds a first answer |
 //! | `columns`, `improve` | Improve it by column generation and by local search |
+//! | `subset` | Tries again with fewer bins |
 
 mod columns;
 mod exact;
@@ -20,12 +21,14 @@ mod improve;
 mod knapsack;
 mod problem;
 mod simplex;
+mod subset;
 mod values;
 
 pub(crate) use self::frontier::Frontier;
 use self::greedy::Greedy;
 pub(crate) use self::problem::{Bin, BinLimit, BinLimits, Effort, Item, Problem};
 use self::problem::{Demand, Load};
+pub(crate) use self::subset::solve_also_with;
 
 /// Packs every item. Returns `None` if no way was found to stay within the budgets.
 pub(crate) fn solve(problem: &Problem, effort: Effort) -> Option<Vec<Load>> {

@@ -14,6 +14,7 @@ impl Snapshot {
             pool.and_then(|pool| pool.instance_types.types.iter().find(|it| it.name == offering.instance_type));
         let mut node_labels = instance_type.map(|instance_type| instance_type.labels.clone()).unwrap_or_default();
         node_labels.extend(planned.labels.clone());
+        tenon_api::disk::set_label(&mut node_labels, planned.disk);
         let chosen = [
             (labels::HOSTNAME, &*name),
             (labels::ZONE, &offering.zone),

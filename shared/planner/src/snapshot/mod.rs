@@ -9,6 +9,7 @@
 //! | `devices` | Resource claims and slices |
 //! | `cluster` | `Snapshot`, which keeps those indexes in step |
 //! | `device_objects`, `device_claims`, `node_devices` | What is learned of devices, which ones a pod needs, and which a node has |
+//! | `disks` | The sizes and prices of disks that grow |
 //! | `services`, `launching` | Where a service's replicas are, and what a planned node will look like |
 
 mod cluster;
@@ -16,6 +17,7 @@ mod daemons;
 mod device_claims;
 mod device_objects;
 mod devices;
+mod disks;
 mod launching;
 mod node_devices;
 mod nodes;

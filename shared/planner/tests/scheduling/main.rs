@@ -4,6 +4,7 @@ mod binding;
 mod checker;
 mod daemon_affinity;
 mod devices;
+mod disks;
 mod host_spread;
 mod launches;
 mod pools;

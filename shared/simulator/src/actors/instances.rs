@@ -57,6 +57,7 @@ impl World {
             instance.image_id.clone_from(&config.image_id);
             instance.profile = self.ec2.templates.get(&config.template).map(|(_, profile)| profile.clone());
         }
+        self.attach_volumes(&config.template, &id);
         if let Some(&code) = request.tags.get(labels::NODE_POOL).and_then(|pool| self.ec2.deaths_at_launch.get(pool)) {
             let id = id.clone();
             self.after(seconds(2), move |world| world.fail_at_launch(&id, code));

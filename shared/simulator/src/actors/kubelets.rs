@@ -78,7 +78,8 @@ impl World {
 
     fn join(&mut self, machine: &Machine) {
         let (instance, name) = (&machine.instance, machine.node_name());
-        let KubeletReport { labels: mut own_labels, capacity, allocatable } = self.region.kubelet_report(instance);
+        let KubeletReport { labels: mut own_labels, capacity, allocatable } =
+            self.with_grown_disk(&instance.id, self.region.kubelet_report(instance));
         own_labels.insert(labels::HOSTNAME.to_owned(), name.clone());
         let mut node = json!({
             "metadata": {"name": name, "labels": own_labels},

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use tenon_api::labels;
 use tenon_engine::ports::object::Kind;
 
-use crate::catalog::{price_of, size_of};
+use crate::catalog::{added_disk_price, price_of, size_of};
 use crate::ec2::Machine;
 use crate::evidence::Rule;
 use crate::kubernetes::api::time_at;
@@ -74,7 +74,8 @@ impl World {
 
     pub(super) fn price_of(&self, pool: &str, known_at: Timestamp) -> f64 {
         let counted = self.ec2.owned().filter(|it| it.pool() == pool && self.counts_against_cap(it, known_at));
-        counted.map(|machine| price_of(&machine.instance)).sum()
+        let gib = |machine: &Machine| self.ec2.grown_disks.get(&machine.instance.id).copied().unwrap_or(0);
+        counted.map(|machine| price_of(&machine.instance) + added_disk_price(gib(machine).into())).sum()
     }
 
     /// Whether Tenon means to keep the instance, and could know of it at that time.

@@ -6,7 +6,7 @@ use tenon_api::k8s::{DeletionCostSetter, Node, Pod, Taint};
 use tenon_api::{Quantity, labels, resources};
 use tenon_engine::ports::object::{Kind, Object};
 
-use crate::catalog::TYPES;
+use crate::catalog::{TYPES, added_disk_price};
 use crate::ec2::Machine;
 use crate::kubernetes::api::is_deleting;
 use crate::kubernetes::workloads::is_healthy;
@@ -80,13 +80,15 @@ impl World {
             daemons.chain([pod]).fold(Quantity::default(), |sum, it| sum + it.spec.requests.get(resources::CPU));
         let markup = self.evidence.highest_price_markup;
         let needs_gpu = pod.spec.resource_claims || !pod.spec.requests.get("nvidia.com/gpu").is_zero();
+        // A disk is larger than the request by what the kubelet keeps, and by the step to the next size.
+        let gib = (pod.spec.requests.get(resources::EPHEMERAL_STORAGE).units() >> 30) as f64 * 1.5;
         TYPES.iter().any(|(_, cpus, _, gpus, price)| {
             (*gpus > 0 || !needs_gpu)
                 && needed < Quantity::from_units((*cpus).into())
                 && self.cpu_limit(pool).is_none_or(|limit| self.staying_cpus_of(pool) + cpus <= limit)
-                && self
-                    .price_cap(pool)
-                    .is_none_or(|cap| (self.price_of(pool, self.now) + price) * (1.0 + markup) <= cap)
+                && self.price_cap(pool).is_none_or(|cap| {
+                    (self.price_of(pool, self.now) + price + added_disk_price(gib)) * (1.0 + markup) <= cap
+                })
         })
     }
 

@@ -111,8 +111,10 @@ impl Cloud for Process {
     async fn create_template(&self, template: &LaunchTemplate) -> CloudResult<()> {
         let (name, profile) = (template.name.clone(), template.instance_profile.clone());
         let efas = template.interfaces.iter().filter(|it| it.kind != tenon_machines::InterfaceKind::Interface).count();
+        let volumes = template.block_devices.clone();
         self.ask("create_template", Access::Write, &template.name, move |world| {
             world.ec2.template_efas.insert(name.clone(), efas);
+            world.ec2.template_volumes.insert(name.clone(), volumes);
             world.ec2.templates.entry(name).or_insert((world.now, profile));
         })
         .await

@@ -8,6 +8,7 @@ mod collection;
 mod commitments;
 mod contract;
 mod devices;
+mod disks;
 mod faults;
 mod forced;
 mod history;

@@ -1,6 +1,7 @@
 //! A run from a seed: a cluster of its own, ten minutes of faults and incidents, and then calm.
 
 mod cluster;
+mod disks;
 mod incidents;
 
 use jiff::SignedDuration;
@@ -37,6 +38,9 @@ pub fn run(seed: u64, setup: &Setup) -> Report {
     world.note(format_args!("seed {seed}, {style:?}"));
     (world.defeated, world.digest) = (setup.defeated, setup.with_digest.then(Digest::default));
     cluster::draw(&mut world);
+    if world.random.cluster.chance(0.2) {
+        disks::add_growing_disks(&mut world);
+    }
     incidents::draw(&mut world);
     let usual_boot = world.ec2.boot;
     drop(world);

@@ -37,6 +37,9 @@ pub(crate) fn add_offering_labels<'a>(claim: &mut Claim, classes: &'a Classes) -
 pub(super) fn take_labels_and_size(claim: &mut Claim, classes: &Classes) {
     if let Some(instance_type) = add_offering_labels(claim, classes) {
         (claim.capacity, claim.allocatable) = (instance_type.capacity.clone(), instance_type.allocatable.clone());
+        if let Some(disk) = classes.get(claim.class()).and_then(|class| class.disk_of(claim)) {
+            disk.resize(&mut claim.capacity, &mut claim.allocatable);
+        }
     }
 }
 

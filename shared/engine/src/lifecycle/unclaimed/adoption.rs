@@ -79,6 +79,9 @@ impl Lifecycle<'_> {
         // What it was launched from is in its annotations, or else it is taken to be current.
         let objects = [node_claim.map(|it| &it.metadata), self.node_of_instance(instance).map(|it| &it.metadata)];
         let annotation = |key: &str| objects.iter().flatten().find_map(|meta| meta.annotation(key)).map(str::to_owned);
+        // Without it, a grown disk would be learned as that of every node of the type.
+        let grown_disk = objects.iter().flatten().find_map(|meta| meta.labels.get_key_value(labels::GROWN_DISK));
+        claim.labels.extend(grown_disk.map(|(key, value)| (key.clone(), value.clone())));
         // Karpenter's hashes cannot be compared with Tenon's, but a rollout that it began must go on.
         let drifted =
             node_claim.and_then(|it| Condition::find(&it.status.conditions, "Drifted")).filter(|it| it.is_true());

@@ -133,6 +133,9 @@ pub(crate) struct Learned {
     /// The reports hold for this spec only, since it sets the disks and the kubelet's reservations.
     pub class_hash: String,
     pub reports: BTreeMap<String, Reported>,
+    /// The ephemeral storage of grown disks, by their size in GiB. It holds as long as `reports`, which leave it out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub grown_disks: BTreeMap<u32, Reported>,
     /// When the oldest count of devices among the reports was taken.
     pub devices_since: Option<Timestamp>,
 }

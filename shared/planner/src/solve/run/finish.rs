@@ -185,6 +185,7 @@ impl<'a> Run<'_, 'a> {
             requests,
             allocatable: offerings.shape(choice).allocatable(offerings.instance_type(choice)),
             max_capacity: shared_options.max_capacity.clone(),
+            disk: offerings.shape(choice).disk,
             hold: self.cluster.options.placement == Placement::Bind
                 && shared_options.starts_under_hold
                 && !needs_device
@@ -207,7 +208,7 @@ fn shared_options(pool: &Pool, offerings: &PoolOfferings, offers: &[OfferId], ch
     let mut max_capacity = Resources::default();
     for shape in shapes() {
         max_capacity.raise_to(&offerings.instance_type_of(shape).capacity);
-        max_capacity.raise_to(&shape.additions.overlay_capacity);
+        max_capacity.raise_to(&shape.capacity(offerings.instance_type_of(shape)));
     }
     SharedOptions {
         options: offers.iter().map(|offer| offerings.option(*offer)).collect(),

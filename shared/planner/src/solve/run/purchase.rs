@@ -192,7 +192,9 @@ impl Run<'_, '_> {
         let is_for_jobs = allocations.iter().filter_map(first_pod).all(|member| !member.pod.is_replica());
         let offers = self.add_bins(&mut problem, &tier_offer_sets, within_limits, is_for_jobs);
         let mut new_nodes = Vec::new();
-        for load in pack::solve(&problem, effort)? {
+        let snapshot = self.cluster.snapshot;
+        let has_own_disk = |bin: usize| snapshot.offerings(offers[bin].0).grown_gib(offers[bin].1).is_none();
+        for load in pack::solve_also_with(&problem, effort, has_own_disk)? {
             let (pool, offer) = offers[load.bin];
             let allocations = load.items.iter().flat_map(|(item, pods)| take(&mut shares[*item], *pods)).collect();
             self.add_new_nodes(pool, offer, allocations, &mut new_nodes)?;

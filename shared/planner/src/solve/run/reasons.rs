@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use tenon_api::Quantity;
 use tenon_api::k8s::ObjectKey;
 use tenon_api::labels::HOSTNAME;
+use tenon_api::resources::EPHEMERAL_STORAGE;
+use tenon_api::{DiskSizes, Quantity};
 
 use super::state::{Run, domain_in};
 use crate::Pool;
@@ -141,10 +142,15 @@ impl Run<'_, '_> {
                 ),
                 None => format!(
                     "has no instance type that holds all of {}",
-                    asked.map(|(index, name)| amount(index, name)).collect::<Vec<_>>().join(", ")
+                    asked.clone().map(|(index, name)| amount(index, name)).collect::<Vec<_>>().join(", ")
                 ),
             };
-            return Some((Closeness::TooSmall, why));
+            let lacks_disk =
+                asked.clone().any(|(index, name)| *name == EPHEMERAL_STORAGE && size.0[index] > most(index));
+            return Some(match snapshot.node_pools.disk_sizes_in(pool).and_then(DiskSizes::limit) {
+                Some(limit) if lacks_disk => (Closeness::TooSmall, format!("{why}, and {limit}")),
+                _ => (Closeness::TooSmall, why),
+            });
         }
         let mut offers = offerings.select(|offer| size.fits_in(&rooms[offer.shape]));
         offers.intersect_with(&allowed_offers.offers);

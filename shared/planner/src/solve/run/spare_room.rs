@@ -61,6 +61,8 @@ impl Run<'_, '_> {
         let is_short = self.cluster.snapshot.node_pools.blocked.iter().any(|key| key.capacity_type == capacity_type);
         node.pods.iter().any(|(id, ..)| is_for_waiting_pods(*id))
             && !is_short
+            // A grown disk is cut to fit, so more pods like these could not use a larger type.
+            && offerings.grown_gib(offer).is_none()
             && offerings.non_exotic.contains(offer)
             && capacity_type != CapacityType::Reserved
     }

@@ -29,7 +29,7 @@ pub(crate) struct SpotDiversifier<'a> {
     most_per_offering: i64,
     /// The CPUs of the spot launches that have not had their turn.
     waiting: i64,
-    risks: FxHashMap<OfferId, Risk>,
+    risks: FxHashMap<(usize, usize), Risk>,
 }
 
 impl<'a> Run<'_, 'a> {
@@ -99,7 +99,7 @@ impl SpotDiversifier<'_> {
     }
 
     fn risk(&mut self, offer: OfferId) -> &mut Risk {
-        self.risks.entry(offer).or_insert_with(|| {
+        self.risks.entry(self.snapshot.offerings(self.pool).offering_index(offer)).or_insert_with(|| {
             let offering = self.snapshot.offerings(self.pool).type_offering(offer).key();
             let was_interrupted = self.snapshot.node_pools.interrupted.contains(&offering);
             let cpus = self.usage.in_offering(self.pool, offering);
