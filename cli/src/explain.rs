@@ -138,7 +138,7 @@ fn can_place(pod: &Pod, snapshot: &Snapshot, options: &Options) -> bool {
 fn remedies(pod: &Arc<Pod>, snapshot: &mut Snapshot, options: &Options) -> Vec<String> {
     let is_placed = |snapshot: &Snapshot| can_place(pod, snapshot, options);
     let mut found = Vec::new();
-    for (change, spec) in relaxations(&pod.spec, snapshot) {
+    for (change, spec) in relaxations(&pod.spec, snapshot).into_iter().chain(without_default_spreads(pod, snapshot)) {
         snapshot.set_pod(Arc::new(Pod { spec: Arc::new(spec), ..Pod::clone(pod) }));
         if is_placed(snapshot) {
             found.push(change);
@@ -176,6 +176,14 @@ fn remedies(pod: &Arc<Pod>, snapshot: &mut Snapshot, options: &Options) -> Vec<S
         found.push("raise the cluster's cap, TENON_MAX_PRICE_PER_HOUR".to_owned());
     }
     found
+}
+
+/// Any constraint of its own takes the scheduler's default ones off a pod.
+fn without_default_spreads(pod: &Pod, snapshot: &Snapshot) -> Option<(String, PodSpec)> {
+    let mut own = snapshot.default_spreads_of(pod).first()?.clone();
+    own.when_unsatisfiable = tenon_api::k8s::WhenUnsatisfiable::ScheduleAnyway;
+    let change = "give the pod a ScheduleAnyway spread of its own, in place of the scheduler's default constraints";
+    Some((change.to_owned(), PodSpec { topology_spread: vec![own], ..PodSpec::clone(&pod.spec) }))
 }
 
 fn relaxations(spec: &PodSpec, snapshot: &Snapshot) -> Vec<(String, PodSpec)> {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use tenon_api::{Commitments, Pause, Variables};
+use tenon_api::{Commitments, Pause, SchedulerConfig, Variables};
 use tenon_machines::{Catalog, Estimates};
 use tenon_planner::{Options, PlanSettings, Snapshot};
 
@@ -50,6 +50,9 @@ pub struct Sources {
     commitments: Option<PathBuf>,
     #[arg(skip)]
     commitments_file: OnceCell<Result<Commitments, BadInput>>,
+    /// kube-scheduler's default spread constraints and scoring [default: $TENON_SCHEDULER_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    scheduler_config: Option<PathBuf>,
 }
 
 pub struct Loaded {
@@ -76,8 +79,8 @@ impl Sources {
 
     /// `others` are the files that the command reads beside these.
     pub fn check_stdin<'a>(&'a self, others: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), BadInput> {
-        let readers =
-            others.into_iter().chain(&self.prices).chain(&self.commitments).filter(|path| *path == text::STDIN).count();
+        let own = [&self.prices, &self.commitments, &self.scheduler_config].into_iter().flatten();
+        let readers = others.into_iter().chain(own).filter(|path| *path == text::STDIN).count();
         match (readers, self.files.reads_stdin()) {
             (1.., true) => Err(BadInput("standard input is already taken by -f".to_owned())),
             (2.., _) => Err(BadInput("only one file can be read from standard input".to_owned())),
@@ -91,8 +94,9 @@ impl Sources {
     }
 
     fn read(&self, insert: Insert, with_workloads: bool) -> anyhow::Result<Objects> {
-        self.settings()?;
+        let (_, _, from_variable) = self.settings()?;
         let mut objects = Objects::new(&self.namespace);
+        objects.scheduler = self.scheduler_config.as_deref().map_or(Ok(from_variable), read_scheduler_config)?;
         self.live.read(&mut objects, with_workloads || !self.files.is_empty(), self.region.as_deref())?;
         if !(self.live.is_wanted() && self.files.is_empty()) {
             self.files.read_rendered(|object| insert(&mut objects, object))?;
@@ -102,7 +106,7 @@ impl Sources {
 
     /// Adds a pool to the objects, if they are a cluster that has none.
     pub fn load_from(&self, objects: &mut Objects) -> anyhow::Result<Loaded> {
-        let (options, estimates) = self.settings()?;
+        let (options, estimates, _) = self.settings()?;
         let skipped = cluster::warnings::of_skipped(objects)?;
         if objects.is_empty() {
             return Err(BadInput("the input has no pool, node, pod or workload".to_owned()).into());
@@ -122,13 +126,15 @@ impl Sources {
         })
     }
 
-    fn settings(&self) -> Result<(Options, Estimates), BadInput> {
+    fn settings(&self) -> Result<(Options, Estimates, SchedulerConfig), BadInput> {
         let is_overridden = |name: &std::ffi::OsStr| {
             self.max_price_per_hour.is_some() && name == "TENON_MAX_PRICE_PER_HOUR"
                 || self.commitments.is_some() && name == "TENON_COMMITMENTS"
+                || self.scheduler_config.is_some() && name == "TENON_SCHEDULER_CONFIG"
         };
         let mut variables = Variables::new(std::env::vars_os().filter(|(name, _)| !is_overridden(name)));
-        let PlanSettings { mut options, vm_memory_overhead, reserved_enis, .. } = PlanSettings::read(&mut variables);
+        let PlanSettings { mut options, vm_memory_overhead, reserved_enis, scheduler, .. } =
+            PlanSettings::read(&mut variables);
         variables.finish().map_err(|problems| BadInput(problems.join("\n")))?;
         options.now = self.at.unwrap_or_else(Timestamp::now);
         options.max_price = self.max_price_per_hour.or(options.max_price);
@@ -138,7 +144,7 @@ impl Sources {
         let mut estimates = Estimates::default();
         estimates.vm_memory_overhead = vm_memory_overhead.unwrap_or(estimates.vm_memory_overhead);
         estimates.reserved_enis = reserved_enis.unwrap_or(estimates.reserved_enis);
-        Ok((options, estimates))
+        Ok((options, estimates, scheduler))
     }
 
     fn region(&self, objects: &Objects) -> Result<Option<String>, BadInput> {
@@ -174,6 +180,11 @@ impl Sources {
         let file = self.prices.as_ref().map(|path| self.price_file.get_or_init(|| PriceFile::read(path)).as_ref());
         Ok(prices::catalog(region.unwrap_or(DEFAULT_REGION), file.transpose().map_err(Clone::clone)?)?)
     }
+}
+
+fn read_scheduler_config(path: &std::path::Path) -> Result<SchedulerConfig, BadInput> {
+    let written = text::read(path, tenon_api::scheduler_config::MOST_BYTES)?;
+    written.parse().map_err(|problem: String| BadInput::at(text::name_of(path), problem))
 }
 
 /// A build without the live commands has no flags for a cluster.

@@ -29,6 +29,8 @@ locals {
     TENON_KUBECONFIG_PARAMETER = var.kubeconfig_parameter
     TENON_EVENT_BUS            = var.event_bus
     TENON_ZONAL_SHIFT          = var.zonal_shift ? "true" : null
+    # Lambda allows 4 KB for all variables, so comments and indentation are dropped.
+    TENON_SCHEDULER_CONFIG = var.scheduler_config == null ? null : jsonencode(yamldecode(var.scheduler_config))
   })
 
   own_environment = {

@@ -150,6 +150,11 @@ variable "settings" {
   }
 
   validation {
+    condition     = !contains(keys(var.settings), "TENON_SCHEDULER_CONFIG")
+    error_message = "Use the input scheduler_config in place of TENON_SCHEDULER_CONFIG."
+  }
+
+  validation {
     condition     = !anytrue([for key in keys(var.settings) : startswith(key, "TENON_REMOTE_WRITE_") || key == "TENON_CLOUDWATCH_BY_POOL"])
     error_message = "Use the inputs prometheus and cloudwatch_by_pool in place of TENON_REMOTE_WRITE_* and TENON_CLOUDWATCH_BY_POOL. The first also grants the permission."
   }
@@ -376,6 +381,19 @@ variable "zonal_shift" {
   validation {
     condition     = !var.zonal_shift || var.kubeconfig_parameter == null
     error_message = "zonal_shift needs an EKS cluster, so it cannot go with kubeconfig_parameter."
+  }
+}
+
+variable "scheduler_config" {
+  description = "kube-scheduler's default spread constraints and scoring, as YAML or JSON. On EKS the scoring is read without it."
+  type        = string
+  default     = null
+
+  validation {
+    condition = var.scheduler_config == null || try(
+      length(setsubtract(keys(yamldecode(var.scheduler_config)), ["podTopologySpread", "nodeResourcesFit"])) == 0, false
+    )
+    error_message = "scheduler_config is a YAML or JSON map with podTopologySpread, nodeResourcesFit or both."
   }
 }
 

@@ -9,6 +9,7 @@
 //! | `pods`, `workload`, `autoscalers`, `admission` | Load Pods, and create those that workloads would |
 //! | `controllers` | Names the workload that a pod belongs to |
 //! | `storage`, `volumes` | Load volumes, and bind new claims to them |
+//! | `selectors` | Loads what the scheduler's default spread constraints are made from |
 //! | `buffers` | Loads CapacityBuffers |
 //! | `story`, `pod_template` | Give the simulator its objects and workloads |
 //! | `assumed` | Infers a region, and a pool for a cluster that has none |
@@ -30,6 +31,7 @@ pub mod pod_template;
 mod pods;
 mod pools;
 mod reports;
+mod selectors;
 pub mod skipped;
 mod storage;
 pub mod story;
@@ -75,6 +77,7 @@ pub fn snapshot(
     let mut storage = Storage::load(objects, &mut snapshot)?;
     let autoscalers = Autoscalers::load(objects)?;
     pods::load(objects, &autoscalers, &mut storage, &mut snapshot)?;
+    selectors::load(objects, &mut snapshot)?;
     warnings::of_snapshot(objects, &snapshot);
     buffers::load(objects, &autoscalers, &mut snapshot)?;
     Ok(snapshot)

@@ -25,6 +25,8 @@ pub struct Objects {
     templates: BTreeSet<Arc<str>>,
     /// An object that replaces another is meant to, and needs no warning.
     expects_replacements: bool,
+    /// It must be set before any object is inserted.
+    pub scheduler: tenon_api::SchedulerConfig,
 }
 
 /// A type that an object can be decoded into.
@@ -50,12 +52,11 @@ impl Objects {
         if !object.is_live {
             self.check_rendered(&object)?;
         }
-        let Some((kind, is_namespaced)) = classify(&object)? else {
-            if let Some(skipped) = Skipped::if_it_may_run_pods(&object) {
-                self.skipped.insert(skipped);
-            }
-            return Ok(());
-        };
+        let planned = classify(&object)?;
+        if planned.is_none() {
+            self.skipped.extend(Skipped::if_it_may_run_pods(&object));
+        }
+        let Some((kind, is_namespaced)) = planned.or_else(|| self.as_selector_source(&object)) else { return Ok(()) };
         let same_kind = self.by_kind.entry(kind).or_default();
         if !is_namespaced {
             object.namespace.clear();
@@ -83,6 +84,17 @@ impl Objects {
             self.original_classes.entry(earlier.name.clone()).or_insert(earlier);
         }
         Ok(())
+    }
+
+    /// Whether the scheduler has default spread constraints, which are made from selectors.
+    pub fn keeps_selectors(&self) -> bool {
+        !self.scheduler.constraints().is_empty()
+    }
+
+    /// Nothing but the selector of these kinds is ever read.
+    fn as_selector_source(&self, object: &Object) -> Option<(&'static str, bool)> {
+        let is_wanted = |kind: &&str| self.keeps_selectors() && object.api_version == "v1" && object.kind == *kind;
+        Some((["Service", "ReplicationController"].into_iter().find(is_wanted)?, true))
     }
 
     /// One that cannot be decoded has launched nothing, and is left out.

@@ -20,7 +20,7 @@ use crate::input::{self, Object};
 use crate::output;
 
 /// These are played as they are written.
-const KEPT_KINDS: [Kind; 7] = [
+const KEPT_KINDS: [Kind; 8] = [
     Kind::Namespace,
     Kind::NodeClass,
     Kind::NodePool,
@@ -28,6 +28,7 @@ const KEPT_KINDS: [Kind; 7] = [
     Kind::PodDisruptionBudget,
     Kind::CapacityBuffer,
     Kind::PodTemplate,
+    Kind::Service,
 ];
 /// No reservation or placement group exists in the simulator.
 const DROPPED_CLASS_FIELDS: [&str; 2] = ["capacityReservationSelectorTerms", "placementGroupSelector"];

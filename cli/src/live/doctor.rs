@@ -145,6 +145,11 @@ fn readiness(kind: &str, object: &ObjectWithConditions, checks: &mut Checks) -> 
     }
 }
 
+fn follows_selectors(permission: &str) -> bool {
+    let is_selector = |plural| Kind::SELECTORS.iter().any(|kind| kind.names().2 == plural);
+    permission.split_once(' ').is_some_and(|(verb, plural)| matches!(verb, "list" | "watch") && is_selector(plural))
+}
+
 /// Builds one access review for each permission that the chart grants.
 fn permissions() -> anyhow::Result<Vec<(String, Value)>> {
     let mut reviews = Vec::new();
@@ -174,11 +179,16 @@ async fn rbac(api: &Api, checks: &mut Checks) -> anyhow::Result<()> {
         anyhow::Ok((!is_allowed).then_some(permission))
     });
     let denied: BTreeSet<Option<String>> = reviews.buffer_unordered(8).try_collect().await?;
-    let (optional, denied): (Vec<String>, _) = denied.into_iter().flatten().partition(|name| name == "patch pods");
+    let (for_spreads, denied): (Vec<String>, Vec<_>) =
+        denied.into_iter().flatten().partition(|it| follows_selectors(it));
+    let (optional, denied): (Vec<String>, _) = denied.into_iter().partition(|name| name == "patch pods");
     let finding = match &denied[..] {
         [] if !optional.is_empty() => {
             "may not patch pods (the chart's patchPods), so tenon.sh/surge has no effect, and no scale-in is steered"
                 .to_owned()
+        }
+        [] if !for_spreads.is_empty() => {
+            format!("may not {}, which only default spread constraints need", some_of(&for_spreads, 2))
         }
         [] => "has every permission".to_owned(),
         denied => format!("may not {}", some_of(denied, 5)),

@@ -162,9 +162,13 @@ impl<'a> Loader<'a> {
                 self.read(path, "").await?;
             }
         }
-        // Only a CapacityBuffer needs the workload or template that it names, and a file may hold one.
-        if with_files || self.objects.has_any("CapacityBuffer") {
+        // A CapacityBuffer needs the workload or template that it names, and a file may hold one. Default spread
+        // constraints need the workloads' selectors.
+        if with_files || self.objects.has_any("CapacityBuffer") || self.objects.keeps_selectors() {
             self.read_kinds(Kind::BLUEPRINTS).await?;
+        }
+        if self.objects.keeps_selectors() {
+            self.read_kinds(&[Kind::Service, Kind::ReplicationController]).await?;
         }
         Ok(())
     }

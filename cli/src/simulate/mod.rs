@@ -188,6 +188,7 @@ impl Args {
             .map_err(|problem| BadInput::at(file::name_of(&self.timeline), problem))?;
         let mut settings = Settings::new("", &catalog.region).with_planner_options(&options);
         (settings.vm_memory_overhead, settings.reserved_enis) = (estimates.vm_memory_overhead, estimates.reserved_enis);
+        settings.scheduler = snapshot.scheduler_config().clone();
         let story = Story {
             catalog,
             settings,

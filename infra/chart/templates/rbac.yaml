@@ -34,6 +34,13 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets, replicasets]
     verbs: [get]
+  # The selectors of the scheduler's default spread constraints. They are read only if TENON_SCHEDULER_CONFIG has some.
+  - apiGroups: [""]
+    resources: [services, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [statefulsets, replicasets]
+    verbs: [list, watch]
   - nonResourceURLs: [/version]
     verbs: [get]
   # Karpenter's leader Lease may be in any namespace.

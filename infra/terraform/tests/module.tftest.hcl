@@ -269,6 +269,42 @@ run "zonal_shift_needs_eks_and_its_own_input" {
   expect_failures = [var.zonal_shift, var.settings]
 }
 
+run "the_scheduler_config_reaches_tick_as_json" {
+  command = plan
+
+  variables {
+    scheduler_config = "# Packs pods.\nnodeResourcesFit:\n  scoringStrategy: {type: MostAllocated}\n"
+  }
+
+  assert {
+    condition = (
+      aws_lambda_function.function["tick"].environment[0].variables.TENON_SCHEDULER_CONFIG ==
+      jsonencode({ nodeResourcesFit = { scoringStrategy = { type = "MostAllocated" } } })
+    )
+    error_message = "The variable holds the same document, without its comment."
+  }
+}
+
+run "a_whole_scheduler_configuration_is_refused" {
+  command = plan
+
+  variables {
+    scheduler_config = "kind: KubeSchedulerConfiguration"
+  }
+
+  expect_failures = [var.scheduler_config]
+}
+
+run "the_scheduler_config_has_its_own_input" {
+  command = plan
+
+  variables {
+    settings = { TENON_SCHEDULER_CONFIG = "{}" }
+  }
+
+  expect_failures = [var.settings]
+}
+
 run "bad_inputs_are_refused" {
   command = plan
 

@@ -12,6 +12,7 @@
 //! | `ownership` | Which controller owns a pool, a claim or a Node |
 //! | `service`, `workload_name` | The replicated workload that a pod belongs to, and the name of any workload |
 //! | `replicas` | Whether a service's replicas are spread |
+//! | `scheduler_config` | kube-scheduler's default spread constraints and scoring |
 //! | `instance_type` | Instance types and their offerings |
 //! | `commitment` | Savings Plans and Reserved Instances, and what they cover |
 //! | `capacity_labels` | The labels that tell spot from on-demand |
@@ -48,6 +49,7 @@ pub mod quantity;
 pub mod replicas;
 pub mod requirements;
 pub mod resources;
+pub mod scheduler_config;
 mod service;
 mod sleep;
 mod spread;
@@ -74,6 +76,7 @@ pub use pause::Pause;
 pub use pool_settings::parse_price;
 pub use quantity::Quantity;
 pub use resources::Resources;
+pub use scheduler_config::{SchedulerConfig, Scoring};
 pub use service::Service;
 pub use sleep::Sleep;
 pub use spread::Spread;

@@ -56,6 +56,12 @@ impl Variables {
         parsed.map_err(|error| self.problems.push(format!("{name} is not valid JSON of its kind: {error}"))).ok()
     }
 
+    /// For a value whose parser says what is wrong with it. Its first line keeps its indentation, which YAML needs.
+    pub fn document<T: FromStr<Err = String>>(&mut self, name: &str) -> Option<T> {
+        let parsed = self.values.get(name).filter(|text| !text.trim().is_empty())?.parse();
+        parsed.map_err(|error| self.problems.push(format!("{name} is not valid: {error}"))).ok()
+    }
+
     pub fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)], value: &mut T) {
         let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
         let find =

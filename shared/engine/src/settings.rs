@@ -18,6 +18,7 @@ pub struct Settings {
     /// The most that the nodes of all pools may cost together, in dollars an hour.
     pub max_price: Option<f64>,
     pub commitments: tenon_api::Commitments,
+    pub scheduler: tenon_api::SchedulerConfig,
     pub node_repair: bool,
     /// Ask AWS for zonal shifts, and heed them.
     pub zonal_shift: bool,
@@ -60,6 +61,7 @@ impl Settings {
             spot_to_spot: true,
             max_price: None,
             commitments: tenon_api::Commitments::default(),
+            scheduler: tenon_api::SchedulerConfig::default(),
             node_repair: false,
             zonal_shift: false,
             dry_run: false,

@@ -24,6 +24,7 @@ use crate::watch::Watch;
 pub struct Kubernetes {
     reader: Arc<Reader>,
     watches: Vec<Arc<Watch>>,
+    selector_watches: Vec<Arc<Watch>>,
     running: Mutex<JoinSet<()>>,
     changes: tokio::sync::Mutex<mpsc::Receiver<Vec<Change>>>,
 }
@@ -33,9 +34,17 @@ impl Kubernetes {
     pub fn new(access: Arc<dyn Access>) -> Self {
         let reader = Arc::new(Reader::new(Connection::new(access)));
         let (sender, receiver) = mpsc::channel(1024);
-        let watches =
-            Kind::ALL.iter().map(|kind| Arc::new(Watch::new(*kind, reader.clone(), sender.clone()))).collect();
-        Self { reader, watches, running: Mutex::default(), changes: receiver.into() }
+        let watch = |kind: &Kind| Arc::new(Watch::new(*kind, reader.clone(), sender.clone()));
+        let (watches, selector_watches) =
+            (Kind::ALL.iter().map(watch).collect(), Kind::SELECTORS.iter().map(watch).collect());
+        Self { reader, watches, selector_watches, running: Mutex::default(), changes: receiver.into() }
+    }
+
+    fn run(&self, watches: &[Arc<Watch>]) {
+        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        for watch in watches {
+            running.spawn(watch.clone().run());
+        }
     }
 
     async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> ClusterResult<String> {
@@ -90,11 +99,17 @@ impl Cluster for Kubernetes {
         self.stop_watching();
         // This first call gives one clear error for an unreachable cluster, instead of one for each kind.
         self.call(Method::GET, &format!("{}?limit=1", paths::collection(Kind::Namespace)), None).await?;
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
-        for watch in &self.watches {
-            running.spawn(watch.clone().run());
-        }
+        self.run(&self.watches);
         Ok(())
+    }
+
+    async fn watch_selectors(&self) -> ClusterResult<()> {
+        self.run(&self.selector_watches);
+        Ok(())
+    }
+
+    fn scoring(&self) -> Option<tenon_api::Scoring> {
+        self.reader.connection.access.scoring()
     }
 
     fn stop_watching(&self) {

@@ -30,6 +30,11 @@ const STALE_AFTER: SignedDuration = SignedDuration::from_secs(60);
 pub trait Access: Send + Sync {
     async fn locate(&self) -> ClusterResult<Location>;
 
+    /// The scheduler's scoring, if the last [`Access::locate`] has shown it.
+    fn scoring(&self) -> Option<tenon_api::Scoring> {
+        None
+    }
+
     /// Returns a bearer token, and when to ask for the next. It is called only for [`Location::Eks`].
     async fn token(&self) -> ClusterResult<(String, Timestamp)>;
 }
@@ -51,7 +56,7 @@ struct Session {
 }
 
 pub(crate) struct Connection {
-    access: Arc<dyn Access>,
+    pub access: Arc<dyn Access>,
     session: Mutex<Option<Session>>,
     deferrals: Mutex<Deferrals>,
 }

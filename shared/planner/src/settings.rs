@@ -1,7 +1,7 @@
 //! The `TENON_*` variables that change a plan.
 
 use jiff::Timestamp;
-use tenon_api::Variables;
+use tenon_api::{SchedulerConfig, Variables};
 
 use crate::{MinValuesPolicy, Options, Placement, PreferencePolicy};
 
@@ -14,6 +14,8 @@ pub struct PlanSettings {
     /// This and `reserved_enis` size the instance types before the planner sees them. Each is `None` if unset.
     pub vm_memory_overhead: Option<f64>,
     pub reserved_enis: Option<u32>,
+    /// The caller must give this to the snapshot.
+    pub scheduler: SchedulerConfig,
 }
 
 impl PlanSettings {
@@ -33,6 +35,7 @@ impl PlanSettings {
             options,
             vm_memory_overhead: variables.number("TENON_VM_MEMORY_OVERHEAD_PERCENT", 0.0..=0.5),
             reserved_enis: variables.number("TENON_RESERVED_ENIS", 0..=64),
+            scheduler: variables.document("TENON_SCHEDULER_CONFIG").unwrap_or_default(),
         }
     }
 }

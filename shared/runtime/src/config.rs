@@ -33,8 +33,9 @@ fn settings(variables: &mut Variables) -> Settings {
     let mut s = Settings::new(&variables.required("TENON_CLUSTER"), &variables.required("AWS_REGION"));
     let modes = [("watch", Mode::Watch), ("economy", Mode::Economy), ("once", Mode::Once)];
     variables.choice("TENON_MODE", &modes, &mut s.mode);
-    let PlanSettings { options, vm_memory_overhead, reserved_enis, .. } = PlanSettings::read(variables);
+    let PlanSettings { options, vm_memory_overhead, reserved_enis, scheduler, .. } = PlanSettings::read(variables);
     s = s.with_planner_options(&options);
+    s.scheduler = scheduler;
     s.vm_memory_overhead = vm_memory_overhead.unwrap_or(s.vm_memory_overhead);
     s.reserved_enis = reserved_enis.unwrap_or(s.reserved_enis);
     variables.switch("TENON_NODE_REPAIR", &mut s.node_repair);

@@ -49,7 +49,11 @@ async fn wire() -> Result<(Config, Ports, Arc<Aws>), lambda_runtime::Error> {
         event_bus: config.event_bus.clone(),
     };
     let aws = Arc::new(Aws::new(&sdk, settings));
-    let access = access::AwsAccess { aws: aws.clone(), kubeconfig_parameter: config.kubeconfig_parameter.clone() };
+    let access = access::AwsAccess {
+        aws: aws.clone(),
+        kubeconfig_parameter: config.kubeconfig_parameter.clone(),
+        scoring: Default::default(),
+    };
     let ports = Ports {
         cluster: Arc::new(Kubernetes::new(Arc::new(access))),
         cloud: aws.clone(),

@@ -163,6 +163,18 @@ impl World {
         self.stir_workload(name);
     }
 
+    /// Configures kube-scheduler before any pod exists. Tenon is given the constraints, and reads the scoring from EKS.
+    pub fn configure_scheduler(&mut self, config: tenon_api::SchedulerConfig) {
+        self.note(format_args!("the scheduler has {config:?}"));
+        self.functions.settings.scheduler.default_constraints.clone_from(&config.default_constraints);
+        self.api.scheduler = config;
+    }
+
+    pub fn add_service(&mut self, name: &str, selector: &Value) {
+        let service = json!({"metadata": {"name": name, "namespace": "default"}, "spec": {"selector": selector}});
+        self.api.apply(Kind::Service, &service);
+    }
+
     pub fn protect(&mut self, name: &str, most_unavailable: u32) {
         let spec = json!({"selector": {"matchLabels": {"app": name}}, "maxUnavailable": most_unavailable});
         let budget = json!({"metadata": {"name": name, "namespace": "default"}, "spec": spec});

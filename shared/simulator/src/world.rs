@@ -150,7 +150,7 @@ impl World {
         *until = (*until).max(self.now + length);
         if service == Service::Kubernetes {
             for watches in self.watches.values_mut() {
-                Kind::ALL.iter().for_each(|kind| watches.sever(*kind, self.now, *until));
+                Kind::ALL.iter().chain(Kind::SELECTORS).for_each(|kind| watches.sever(*kind, self.now, *until));
             }
         }
     }

@@ -6,6 +6,7 @@
 //! | `pod_manifest` | Decodes a pod and computes its requests |
 //! | `pod_fields`, `field_audit` | The known fields of a pod's spec, and the search for unknown ones |
 //! | `affinity`, `selector`, `taint` | Scheduling constraints |
+//! | `selector_source` | The selectors of Services and controllers |
 //! | `node`, `hold` | Nodes, and the hold that keeps kube-scheduler off a new one |
 //! | `workload`, `blueprint` | DaemonSets, PodDisruptionBudgets and pod templates |
 //! | `surge` | The annotations that start a pod's replacement before the pod is removed |
@@ -23,6 +24,7 @@ mod pod_fields;
 mod pod_manifest;
 mod rbac;
 mod selector;
+mod selector_source;
 mod storage;
 mod surge;
 mod taint;
@@ -38,6 +40,7 @@ pub use pod::*;
 pub use pod_manifest::*;
 pub use rbac::*;
 pub use selector::*;
+pub use selector_source::*;
 pub use storage::*;
 pub use surge::*;
 pub use taint::*;

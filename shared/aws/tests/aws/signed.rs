@@ -61,6 +61,27 @@ async fn an_ipv6_cluster_gives_its_ipv6_service_range() {
 }
 
 #[tokio::test]
+async fn the_schedulers_scoring_is_read_with_the_cluster() {
+    use tenon_api::Scoring;
+    use tenon_api::scheduler_config::Strategy::MostAllocated;
+    let gpus = json!([{"name": "nvidia.com/gpu", "weight": 100}, {"name": "cpu"}]);
+    let weights = [("nvidia.com/gpu".to_owned(), 100), ("cpu".to_owned(), 1)].into();
+    for (strategy, expected) in [
+        (json!({"type": "MostAllocated", "resources": gpus}), Some(Scoring::new(MostAllocated, weights))),
+        (json!({"type": "LeastAllocated"}), Some(Scoring::default())),
+        (json!({"type": "FromTheFuture"}), None),
+        (json!(null), None),
+    ] {
+        let cluster = json!({"cluster": {
+            "endpoint": "https://api.example", "certificateAuthority": {"data": "Q0E="},
+            "kubeSchedulerConfig": {"nodeResourcesFit": {"scoringStrategy": strategy}},
+        }});
+        let aws = Fake::new(move |_| (200, cluster.to_string())).aws();
+        assert_eq!(aws.describe_cluster_with_scoring().await.unwrap().1, expected);
+    }
+}
+
+#[tokio::test]
 async fn events_go_in_tens_and_a_failed_entry_is_an_error() {
     let events = vec![NodeEvent { detail_type: "Tenon Node Launched", ..NodeEvent::default() }; 11];
     assert_eq!(silent().aws().publish(&events).await, Ok(()));

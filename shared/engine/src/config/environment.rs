@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tenon_api::Duration;
+use tenon_api::{Duration, Scoring};
 use tenon_machines::{Catalog, ClusterInfo};
 
 use crate::catalog::{Stamp, has_gaps, read_catalog, read_stamp, refresh_catalog, with_estimated_prices};
 use crate::ports::Ports;
+use crate::state::State;
 use crate::time::minutes;
 use crate::{Error, Settings};
 
@@ -45,6 +46,18 @@ impl Environment {
             self.cluster = Arc::new(info);
         }
         has_changed
+    }
+}
+
+/// A scoring in the settings wins over the one that the cluster has shown.
+pub(super) fn set_scheduler_config(shown: Option<Scoring>, state: &mut State<'_>) {
+    let mut config = state.settings.scheduler.clone();
+    config.scoring = config.scoring.or(shown);
+    if config != *state.view.snapshot.scheduler_config() {
+        let scoring = config.scoring.as_ref().map(|scoring| tracing::field::debug(scoring.strategy));
+        tracing::info!(scoring, default_constraints = config.constraints().len(), "scheduler configuration read");
+        state.view.snapshot.set_scheduler_config(config);
+        state.agenda.snapshot_changed();
     }
 }
 

@@ -211,6 +211,7 @@ impl Config {
                 Next::At(self.environment.catalog_lifetime().after(state.now))
             }
             ConfigAnswer::ClusterInfo(info) => {
+                environment::set_scheduler_config(self.ports.cluster.scoring(), state);
                 if info.is_some_and(|info| self.environment.set_cluster(info, state.settings)) {
                     self.classes.clear();
                     state.agenda.wake(Chore::Configuration);

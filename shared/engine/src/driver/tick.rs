@@ -94,6 +94,10 @@ impl Engine {
         self.take_changes();
         self.view.distrust();
         cluster.start_watching().await?;
+        self.view.follows_selectors = !self.settings.scheduler.constraints().is_empty();
+        if self.view.follows_selectors {
+            cluster.watch_selectors().await?;
+        }
         if !self.config.environment.is_loaded() {
             let answers = self.config.read_environment().await?;
             self.now = clock.now();

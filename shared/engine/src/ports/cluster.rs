@@ -21,8 +21,18 @@ pub const LONGEST_WRITE: Duration = Duration::from_secs(35);
 pub trait Cluster: Send + Sync {
     async fn info(&self) -> ClusterResult<ClusterInfo>;
 
+    /// The scheduler's scoring, if the last [`Cluster::info`] has shown it.
+    fn scoring(&self) -> Option<tenon_api::Scoring> {
+        None
+    }
+
     /// Follows every [`Kind`] from where the last run stopped. Each reports [`Change::Synced`] on catching up.
     async fn start_watching(&self) -> ClusterResult<()>;
+
+    /// Follows [`Kind::SELECTORS`] as well, in the same way. It is called after each [`Cluster::start_watching`].
+    async fn watch_selectors(&self) -> ClusterResult<()> {
+        Err(ClusterError { status: Some(501), message: "this adapter does not watch selectors".to_owned() })
+    }
 
     /// Changes not yet taken are kept for the next run.
     fn stop_watching(&self);

@@ -11,6 +11,7 @@ use tenon_api::k8s::{
     ObjectKey, ObjectMeta, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget, PodManifest,
     StorageClass, VolumeAttachment,
 };
+use tenon_api::k8s::{LabelSelector, SelectorManifest, SelectorSource, SourceKind};
 use tenon_api::ownership::{ClassUser, Owner};
 use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 
@@ -41,6 +42,11 @@ pub enum Kind {
     Deployment,
     StatefulSet,
     ReplicaSet,
+    // Of these only the selector is read, and only if the scheduler has default spread constraints.
+    Service,
+    ReplicationController,
+    ReplicaSetSelector,
+    StatefulSetSelector,
 }
 
 impl Kind {
@@ -64,6 +70,19 @@ impl Kind {
         Self::CapacityBuffer,
     ];
     pub const BLUEPRINTS: &[Self] = &[Self::PodTemplate, Self::Deployment, Self::StatefulSet, Self::ReplicaSet];
+    pub const SELECTORS: &[Self] =
+        &[Self::Service, Self::ReplicationController, Self::ReplicaSetSelector, Self::StatefulSetSelector];
+
+    /// It is `None` for a kind that is not among [`Kind::SELECTORS`].
+    pub const fn source_kind(self) -> Option<SourceKind> {
+        match self {
+            Self::Service => Some(SourceKind::Service),
+            Self::ReplicationController => Some(SourceKind::ReplicationController),
+            Self::ReplicaSetSelector => Some(SourceKind::ReplicaSet),
+            Self::StatefulSetSelector => Some(SourceKind::StatefulSet),
+            _ => None,
+        }
+    }
 
     /// `apiVersion`, `kind` and the plural in URLs.
     pub const fn names(self) -> (&'static str, &'static str, &'static str) {
@@ -86,8 +105,10 @@ impl Kind {
             Self::CapacityBuffer => ("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers"),
             Self::PodTemplate => ("v1", "PodTemplate", "podtemplates"),
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
-            Self::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets"),
-            Self::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets"),
+            Self::StatefulSet | Self::StatefulSetSelector => ("apps/v1", "StatefulSet", "statefulsets"),
+            Self::ReplicaSet | Self::ReplicaSetSelector => ("apps/v1", "ReplicaSet", "replicasets"),
+            Self::Service => ("v1", "Service", "services"),
+            Self::ReplicationController => ("v1", "ReplicationController", "replicationcontrollers"),
         }
     }
 }
@@ -112,6 +133,7 @@ pub enum Object {
     NodeClass(Arc<EC2NodeClass>),
     CapacityBuffer(Arc<CapacityBuffer>),
     Blueprint(Kind, Arc<Blueprint>),
+    Selector(Kind, Box<SelectorSource>),
     /// It exists, but its contents could not be decoded.
     Unreadable(Arc<Unreadable>),
     /// A NodePool or a NodeClaim whose class is another controller's.
@@ -197,6 +219,12 @@ impl Object {
             Kind::PodTemplate | Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet => {
                 Self::Blueprint(kind, Arc::new(parse::<BlueprintManifest>(json)?.into_blueprint(interner)))
             }
+            Kind::Service => selector::<tenon_api::Labels>(kind, SourceKind::Service, json)?,
+            Kind::ReplicationController => {
+                selector::<tenon_api::Labels>(kind, SourceKind::ReplicationController, json)?
+            }
+            Kind::ReplicaSetSelector => selector::<LabelSelector>(kind, SourceKind::ReplicaSet, json)?,
+            Kind::StatefulSetSelector => selector::<LabelSelector>(kind, SourceKind::StatefulSet, json)?,
         })
     }
 
@@ -244,6 +272,7 @@ impl Object {
             Self::NodeClass(class) => (Kind::NodeClass, class.metadata.key()),
             Self::CapacityBuffer(buffer) => (Kind::CapacityBuffer, buffer.metadata.key()),
             Self::Blueprint(kind, blueprint) => (*kind, blueprint.metadata.key()),
+            Self::Selector(kind, source) => (*kind, source.key.clone()),
             Self::Unreadable(object) => (object.kind, object.metadata.key()),
             Self::Foreign(kind, user) => (*kind, ObjectKey::new("", &user.name)),
         }
@@ -262,6 +291,14 @@ impl Object {
             _ => None,
         }
     }
+}
+
+fn selector<S: DeserializeOwned + Into<LabelSelector>>(
+    kind: Kind,
+    source: SourceKind,
+    json: &str,
+) -> Result<Object, String> {
+    Ok(Object::Selector(kind, Box::new(parse::<SelectorManifest<S>>(json)?.into_source(source))))
 }
 
 /// Tracking the path is slow, so it is done only to explain a failure.

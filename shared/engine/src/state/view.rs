@@ -29,6 +29,8 @@ pub(crate) struct View {
     /// Binds that the watch has yet to confirm, by pod UID.
     assumed: BTreeMap<String, String>,
     synced: BTreeSet<Kind>,
+    /// [`Kind::SELECTORS`] are watched too.
+    pub follows_selectors: bool,
     /// What a relist under way has not shown so far.
     unseen: BTreeMap<Kind, BTreeSet<ObjectKey>>,
     pub last_error: Option<ClusterError>,
@@ -62,7 +64,7 @@ pub(crate) struct Touched {
 impl View {
     /// Whether every kind has caught up. Nothing is decided otherwise.
     pub fn is_current(&self) -> bool {
-        self.synced.len() == Kind::ALL.len()
+        self.synced.len() == Kind::ALL.len() + if self.follows_selectors { Kind::SELECTORS.len() } else { 0 }
     }
 
     pub fn distrust(&mut self) {
@@ -208,6 +210,12 @@ impl View {
             Object::PersistentVolume(volume) => self.snapshot.set_volume(*volume),
             Object::StorageClass(class) => self.snapshot.set_storage_class(*class),
             Object::CsiNode(node) => self.snapshot.set_csi_node(*node),
+            // A ReplicaSet's status changes with each of its pods, and its selector never.
+            Object::Selector(_, source) => {
+                if !self.snapshot.set_selector_source(*source) {
+                    return;
+                }
+            }
             Object::Foreign(_, user) => return self.keep_foreign(kind, key, user),
             kept => return self.keep(kind, key, kept),
         }
@@ -313,7 +321,10 @@ impl View {
             Kind::PersistentVolume => self.snapshot.remove_volume(key),
             Kind::StorageClass => self.snapshot.remove_storage_class(key),
             Kind::CsiNode => self.snapshot.remove_csi_node(key),
-            _ => return,
+            _ => match kind.source_kind() {
+                Some(source_kind) => self.snapshot.remove_selector_source(source_kind, key),
+                None => return,
+            },
         }
         self.planner_keys.entry(kind).or_default().remove(key);
         self.touched.snapshot = true;

@@ -229,7 +229,7 @@ impl<'a, 'j> Binder<'a, 'j> {
     /// Spreads over hostnames are left out, because a new node that never gets its pods is soon removed and stops
     /// counting.
     fn spreads_of(&mut self, group: &'a PodGroup) -> Vec<usize> {
-        let rules = group.spec.topology_spread.iter();
+        let rules = group.spreads().iter();
         let hard = rules.filter(|rule| rule.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
         hard.filter(|rule| rule.topology_key != HOSTNAME).map(|rule| self.spread(group, rule)).collect()
     }

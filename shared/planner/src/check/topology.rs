@@ -100,11 +100,8 @@ impl<'x> TopologyCheck<'x> {
                 let all: Vec<_> = wanted.iter().map(|term| PodSelector::of_term(group, term)).collect();
                 add_once(affinity.entry((all, term.topology_key.as_str())).or_default(), *id, judged());
             }
-            for spread in group
-                .spec
-                .topology_spread
-                .iter()
-                .filter(|one| one.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
+            for spread in
+                group.spreads().iter().filter(|one| one.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
             {
                 let query = PodSelector::of_spread(group, spread);
                 let known = spreads.entry(query).or_default();

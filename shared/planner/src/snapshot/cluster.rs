@@ -33,6 +33,7 @@ pub struct Snapshot {
     /// Pods that still take room on a node although they are terminating, or already do although they are not bound.
     pub(crate) terminating_or_nominated: BTreeSet<GroupMember>,
     pub(crate) refused_pods: BTreeSet<String>,
+    pub(crate) scheduler: tenon_api::SchedulerConfig,
     daemons: Daemons,
     buffers: Vec<Buffer>,
     pdbs: FxHashMap<String, BTreeMap<String, PodDisruptionBudget>>,

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
-use tenon_api::k8s::{LabelSelector, ObjectKey, Operator, OwnerReference, Pod, PodSpec};
+use tenon_api::k8s::{LabelSelector, ObjectKey, Operator, OwnerReference, Pod, PodSpec, TopologySpread};
 use tenon_api::{Labels, Service};
 
+use super::default_spreads::DefaultSpreads;
 use crate::amounts::BasicResources;
 use crate::ids::{NodeId, PodGroupId};
 use crate::slot_class::SlotClass;
@@ -60,7 +61,9 @@ pub(crate) struct PodGroup {
     pub namespace: String,
     pub labels: Arc<Labels>,
     pub spec: Arc<PodSpec>,
-    /// `owner` and `service` are set only for replicas.
+    /// It is empty if the spec has constraints.
+    pub(super) default_spreads: Vec<TopologySpread>,
+    /// `service` is set only for replicas, and `owner` for those and the pods of a ReplicationController.
     pub owner: Option<Arc<OwnerReference>>,
     pub service: Option<Service>,
     pub requests: BasicResources,
@@ -71,6 +74,17 @@ pub(crate) struct PodGroup {
     pub placed: FxHashMap<NodeId, u32>,
     pub pending: BTreeSet<GroupMember>,
     members: usize,
+}
+
+impl PodGroup {
+    /// Returns the spread constraints that the scheduler applies.
+    pub fn spreads(&self) -> &Vec<TopologySpread> {
+        if self.default_spreads.is_empty() { &self.spec.topology_spread } else { &self.default_spreads }
+    }
+}
+
+fn owner_of(pod: &Pod) -> Option<&Arc<OwnerReference>> {
+    if pod.is_replica() || pod.is_owned_by("ReplicationController") { pod.owner.as_ref() } else { None }
 }
 
 /// Finds groups by a hash. A collision only adds a candidate, so callers must check what they get.
@@ -123,6 +137,7 @@ pub(crate) struct PodGroups {
     by_service: HashIndex,
     /// The groups that have required anti-affinity, indexed by label hashes of the pods that it selects.
     by_anti_affinity: HashIndex,
+    pub(super) defaults: DefaultSpreads,
 }
 
 impl std::ops::Index<PodGroupId> for PodGroups {
@@ -141,7 +156,7 @@ impl std::ops::IndexMut<PodGroupId> for PodGroups {
 
 impl PodGroups {
     pub(super) fn join(&mut self, pod: &Pod) -> PodGroupId {
-        let owner = if pod.is_replica() { pod.owner.as_ref() } else { None };
+        let owner = owner_of(pod);
         let content_hash = content_hash(&pod.key.namespace, &pod.labels, &pod.spec, owner);
         let same = |group: &PodGroup| {
             (&group.spec, &group.labels, &group.namespace, group.owner.as_ref())
@@ -162,7 +177,8 @@ impl PodGroups {
             namespace: pod.key.namespace.clone(),
             labels: Arc::clone(&pod.labels),
             spec: Arc::clone(&pod.spec),
-            owner: if pod.is_replica() { pod.owner.clone() } else { None },
+            default_spreads: Vec::new(),
+            owner: owner_of(pod).cloned(),
             service: pod.service(),
             requests: BasicResources::of(&pod.spec.requests),
             slot_class: SlotClass::of(pod),
@@ -171,8 +187,14 @@ impl PodGroups {
             pending: BTreeSet::new(),
             members: 0,
         };
+        self.refresh_default_spreads(id);
         self.set_indexed(id, true);
         id
+    }
+
+    pub(super) fn refresh_default_spreads(&mut self, id: PodGroupId) {
+        let group = &mut self.all[id as usize];
+        group.default_spreads = self.defaults.of(&group.namespace, &group.labels, &group.spec, group.owner.as_deref());
     }
 
     pub(super) fn leave(&mut self, id: PodGroupId) {

@@ -41,9 +41,8 @@ fn place_with_displaced<'a>(cluster: &mut ClusterState<'a>, pending: &[&'a Group
 /// Returns the spent budgets that wait for a pending pod whose place depends on where other pods are.
 fn budgets_awaiting<'a>(snapshot: &'a Snapshot, pending: &[&GroupMember]) -> Vec<&'a PodDisruptionBudget> {
     let is_hard = |spread: &TopologySpread| spread.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule;
-    let has_rules = |pod: &&Pod| {
-        pod.spec.topology_spread.iter().any(is_hard) || !pod.spec.affinity.pod_anti_affinity.required.is_empty()
-    };
+    let has_rules =
+        |pod: &&Pod| snapshot.spreads_of(pod).any(is_hard) || !pod.spec.affinity.pod_anti_affinity.required.is_empty();
     let groups = pending.chunk_by(|a, b| a.group == b.group);
     let samples: Vec<&Pod> = groups.map(|group| &*group[0].pod).filter(has_rules).collect();
     let spent = snapshot.all_pdbs().filter(|it| it.status.as_ref().is_some_and(|it| it.disruptions_allowed <= 0));

@@ -12,6 +12,7 @@ mod reasons;
 mod replanning;
 mod requirements;
 mod resources;
+mod scheduler_config;
 mod services;
 mod sleep;
 #[path = "../support/mod.rs"]

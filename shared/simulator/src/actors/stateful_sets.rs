@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use tenon_api::k8s::{ObjectKey, Pod};
 use tenon_engine::ports::object::Kind;
 
+use super::pod_creation::STATEFUL_REVISION;
 use crate::kubernetes::api::address;
 use crate::kubernetes::workloads::is_healthy;
 use crate::world::World;
-
-const REVISION: &str = "controller-revision-hash";
 
 impl World {
     /// Fills the gaps, then removes the surplus from the top, and then updates one pod at a time from the top.
@@ -28,7 +27,7 @@ impl World {
             }
             are_all_healthy &= pods.get(&ordinal).is_some_and(|pod| is_healthy(pod));
         }
-        let outdated = pods.values().rfind(|pod| pod.labels.get(REVISION) != Some(&revision));
+        let outdated = pods.values().rfind(|pod| pod.labels.get(STATEFUL_REVISION) != Some(&revision));
         let doomed: Vec<_> = match (is_parallel, are_all_healthy) {
             (true, _) if !surplus.is_empty() => surplus.values().collect(),
             (_, true) => surplus.values().next_back().or(outdated).into_iter().collect(),
@@ -42,7 +41,7 @@ impl World {
     fn create_stateful_pod(&mut self, uid: &str, ordinal: usize) {
         let Some(set) = self.workloads.stateful_sets.get(uid) else { return };
         let (key, mut pod, name) = (set.key.clone(), set.template.clone(), format!("{}-{ordinal}", set.key.name));
-        pod["metadata"]["labels"][REVISION] = json!(set.revision.to_string());
+        pod["metadata"]["labels"][STATEFUL_REVISION] = json!(set.revision.to_string());
         let mut volumes = pod["spec"]["volumes"].as_array().cloned().unwrap_or_default();
         for template in set.claim_templates.clone() {
             let volume = template["metadata"]["name"].as_str().unwrap_or_default();

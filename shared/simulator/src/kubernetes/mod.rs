@@ -5,5 +5,6 @@ pub mod api;
 pub(crate) mod placement;
 pub mod pod_index;
 pub(crate) mod scoring;
+pub(crate) mod selectors;
 pub mod watch;
 pub mod workloads;

@@ -74,6 +74,7 @@ impl Api {
         let affinity = &pod.spec.affinity;
         let hard =
             pod.spec.topology_spread.iter().filter(|it| it.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
+        let defaults = self.count_for_defaults(pod, WhenUnsatisfiable::DoNotSchedule).into_iter().map(|(_, it)| it);
         let wanted_by = |term: &'a PodAffinityTerm| {
             let domains: BTreeSet<&str> = self.domains_of_matches(pod, term).collect();
             // The first pod of a group that attracts itself may go anywhere.
@@ -93,7 +94,7 @@ impl Api {
             }
         }
         HardRules {
-            spreads: hard.map(|spread| self.count_for_spread(pod, spread)).collect(),
+            spreads: hard.map(|spread| self.count_for_spread(pod, spread)).chain(defaults).collect(),
             wanted_domains: affinity.pod_affinity.required.iter().map(wanted_by).collect(),
             forbidden_domains,
             volumes: pod.volume_claims.iter().filter_map(|claim| self.reach_of_volume(pod, claim)).collect(),
@@ -153,6 +154,25 @@ impl Api {
         self.count_by_domain(pod, spread, counted.map(AsRef::as_ref))
     }
 
+    /// Each of the pod's default constraints of one hardness, with the pods that it counts.
+    pub(super) fn count_for_defaults(
+        &self,
+        pod: &Pod,
+        when: WhenUnsatisfiable,
+    ) -> Vec<(&TopologySpread, DomainCounts<'_>)> {
+        if self.scheduler.constraints().is_empty() || !pod.spec.topology_spread.is_empty() {
+            return Vec::new();
+        }
+        let selectors = self.selectors_of(pod);
+        let Some(first) = selectors.first() else { return Vec::new() };
+        let is_counted = |other: &&Pod| {
+            other.key.namespace == pod.key.namespace && selectors.iter().all(|it| it.matches(&other.labels))
+        };
+        let counted = || self.index.matching(first).map(AsRef::as_ref).filter(is_counted);
+        let constraints = self.scheduler.constraints().iter().filter(|spread| spread.when_unsatisfiable == when);
+        constraints.map(|spread| (spread, self.count_by_domain(pod, spread, counted()))).collect()
+    }
+
     pub(super) fn count_by_domain<'a, 'p>(
         &'a self,
         pod: &Pod,
@@ -180,7 +200,8 @@ impl Api {
         }
         let has_enough_domains = counts.len() >= spread.min_domains.unwrap_or(1) as usize;
         let fewest = counts.values().min().copied().filter(|_| has_enough_domains).unwrap_or(0);
-        let counts_itself = spread.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
+        // A default constraint has no selector of its own, and always counts its pod.
+        let counts_itself = spread.label_selector.as_ref().is_none_or(|selector| selector.matches(&pod.labels));
         let most = i64::from(fewest) + i64::from(spread.max_skew) - i64::from(counts_itself);
         DomainCounts { key: &spread.topology_key, counts, most }
     }

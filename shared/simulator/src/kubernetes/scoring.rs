@@ -1,10 +1,12 @@
-//! How kube-scheduler ranks the nodes that could take a pod, with its default plugins and weights.
+//! How kube-scheduler ranks the nodes that could take a pod, with its default plugins and their weights.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tenon_api::Scoring;
 use tenon_api::k8s::{Node, Pod, PodAffinity, TaintEffect, TopologySpread, WhenUnsatisfiable};
 use tenon_api::labels::{HOSTNAME, ZONE};
-use tenon_api::resources::{CPU, MEMORY};
+use tenon_api::resources::{CPU, EPHEMERAL_STORAGE, MEMORY};
+use tenon_api::scheduler_config::Strategy;
 
 use super::api::Api;
 use super::placement::DomainCounts;
@@ -40,24 +42,34 @@ fn by_node_affinity(pod: &Pod, nodes: &[&Node]) -> Vec<i64> {
 impl Api {
     /// One score for each node. The highest wins.
     pub(crate) fn scores(&self, pod: &Pod, nodes: &[&Node]) -> Vec<i64> {
+        let scoring = self.scheduler.scoring.clone().unwrap_or_default();
         let plugins = [
             (3, by_taints(pod, nodes)),
             (2, by_node_affinity(pod, nodes)),
             (2, self.by_spread(pod, nodes)),
             (2, self.by_pod_affinity(pod, nodes)),
-            (1, nodes.iter().map(|node| self.by_resources(pod, node)).collect()),
+            (1, nodes.iter().map(|node| self.by_resources(pod, node, &scoring)).collect()),
         ];
         (0..nodes.len()).map(|node| plugins.iter().map(|(weight, scores)| weight * scores[node]).sum()).collect()
     }
 
-    /// The sum of two plugins: the least allocated node, and the one whose CPU and memory are used most evenly.
-    fn by_resources(&self, pod: &Pod, node: &Node) -> i64 {
-        let [cpu, memory] = [CPU, MEMORY].map(|resource| {
+    /// The sum of two plugins: the least or most allocated node, and the one whose CPU and memory are used most evenly.
+    fn by_resources(&self, pod: &Pod, node: &Node, scoring: &Scoring) -> i64 {
+        let used = |resource: &str| {
             let requested = self.index.requested(&node.metadata.name, resource) + pod.spec.requests.get(resource);
             (requested.milli() as f64 / node.status.allocatable.get(resource).milli().max(1) as f64).min(1.0)
-        });
+        };
         let points = |share: f64| (share * HIGHEST as f64) as i64;
-        (points(1.0 - cpu) + points(1.0 - memory)) / 2 + points(1.0 - (cpu - memory).abs() / 2.0)
+        let (mut fit, mut weights) = (0, 0);
+        for (resource, weight) in &scoring.weights {
+            // An extended resource counts only for a pod that requests it.
+            if [CPU, MEMORY, EPHEMERAL_STORAGE].contains(&&**resource) || !pod.spec.requests.get(resource).is_zero() {
+                let share =
+                    if scoring.strategy == Strategy::MostAllocated { used(resource) } else { 1.0 - used(resource) };
+                (fit, weights) = (fit + i64::from(*weight) * points(share), weights + i64::from(*weight));
+            }
+        }
+        fit / weights.max(1) + points(1.0 - (used(CPU) - used(MEMORY)).abs() / 2.0)
     }
 
     fn by_spread(&self, pod: &Pod, nodes: &[&Node]) -> Vec<i64> {
@@ -75,7 +87,11 @@ impl Api {
         for spread in own.iter().filter(|spread| spread.when_unsatisfiable == WhenUnsatisfiable::ScheduleAnyway) {
             add(spread, self.count_for_spread(pod, spread));
         }
-        let gets_default = own.is_empty() && pod.is_replica() && !self.has_no_default_spread;
+        for (spread, counts) in self.count_for_defaults(pod, WhenUnsatisfiable::ScheduleAnyway) {
+            add(spread, counts);
+        }
+        let has_built_in_spread = !self.has_no_default_spread && self.scheduler.default_constraints.is_none();
+        let gets_default = own.is_empty() && pod.is_replica() && has_built_in_spread;
         if let Some(owner) = pod.owner.as_ref()
             && gets_default
         {

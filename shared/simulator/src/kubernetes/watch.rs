@@ -39,7 +39,11 @@ impl Watches {
         if self.stopped_at.take().is_some_and(|stopped| api.now > stopped + HISTORY) {
             self.queues.clear();
         }
-        for &kind in Kind::ALL {
+        self.follow(Kind::ALL, api);
+    }
+
+    pub(crate) fn follow(&mut self, kinds: &[Kind], api: &Api) {
+        for &kind in kinds {
             match self.queues.get_mut(&kind) {
                 Some(queue) => {
                     queue.retain(|(_, change)| !matches!(change, Change::Synced(_) | Change::Broken(..)));

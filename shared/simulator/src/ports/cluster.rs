@@ -60,6 +60,15 @@ impl Cluster for Process {
         Ok(())
     }
 
+    async fn watch_selectors(&self) -> ClusterResult<()> {
+        self.shared.with(|world| world.watches.entry(self.id).or_default().follow(Kind::SELECTORS, &world.api));
+        Ok(())
+    }
+
+    fn scoring(&self) -> Option<tenon_api::Scoring> {
+        self.shared.with(|world| world.api.scheduler.scoring.clone())
+    }
+
     fn stop_watching(&self) {
         self.shared.with(|world| world.watches.get_mut(&self.id).map(|watches| watches.stop(world.now)));
     }

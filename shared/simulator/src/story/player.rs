@@ -89,6 +89,7 @@ fn set_up(story: &Story, journal: Journal) -> World {
     world.start_at(story.starts_at);
     (world.is_audited, world.history, world.ec2.boot_time) = (false, Some(History::default()), story.boot_time);
     world.pod_exit_time = POD_EXIT_TIME;
+    world.api.scheduler = story.settings.scheduler.clone();
     for (kind, object) in &story.objects {
         world.api.apply(*kind, object);
     }

@@ -24,6 +24,7 @@ mod pools;
 mod prometheus;
 mod record;
 mod rollouts;
+mod scheduler_config;
 mod slow_webhook;
 mod spread;
 mod startup;

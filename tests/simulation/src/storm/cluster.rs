@@ -53,6 +53,26 @@ pub fn draw(world: &mut World) {
     if world.random.cluster.chance(0.15) {
         add_commitments(world);
     }
+    if world.random.cluster.chance(0.15) {
+        configure_scheduler(world);
+    }
+}
+
+fn configure_scheduler(world: &mut World) {
+    // Replicas that must share a zone could not also be spread over zones.
+    let mut templates = world.workloads.replica_sets.values().map(|set| &set.template);
+    let shares_a_zone = templates.any(|template| template["spec"]["affinity"]["podAffinity"].is_object());
+    let key = if shares_a_zone { labels::HOSTNAME } else { labels::ZONE };
+    let random = &mut world.random.cluster;
+    let constraint = json!({
+        "topologyKey": random.pick([key, labels::HOSTNAME]), "maxSkew": 1,
+        "whenUnsatisfiable": random.pick(["DoNotSchedule", "DoNotSchedule", "ScheduleAnyway"]),
+    });
+    let config = json!({
+        "podTopologySpread": random.chance(0.7).then(|| json!({"defaultConstraints": [constraint]})),
+        "nodeResourcesFit": {"scoringStrategy": {"type": random.pick(["MostAllocated", "LeastAllocated"])}},
+    });
+    world.configure_scheduler(config.to_string().parse().expect("the configuration is valid"));
 }
 
 fn add_commitments(world: &mut World) {

@@ -1,10 +1,12 @@
-//! Finds the emptiest hosts that hold a pod, as kube-scheduler's scoring would, without looking at the others.
+//! Finds the best hosts that hold a pod, as kube-scheduler's scoring would, without looking at the others.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 
+use super::ranking::{HIGHEST_SCORE, Ranking};
 use crate::amounts::BasicResources;
 use crate::ids::HostId;
 
@@ -16,7 +18,7 @@ pub(crate) struct Leaf {
     pub host: HostId,
     pub free: BasicResources,
     pub allocatable: BasicResources,
-    /// A first choice is preferred to every other host, however empty.
+    /// A first choice is preferred to every other host, whatever its score.
     pub first_choice: bool,
     pub open: bool,
     pub removed: bool,
@@ -38,13 +40,12 @@ fn measures(BasicResources([cpu, memory, _]): BasicResources) -> [f32; 4] {
 }
 
 impl Bound {
-    fn of(leaf: &Leaf) -> Self {
+    fn of(leaf: &Leaf, ranking: &Ranking, others: &[(f32, f32)]) -> Self {
         if !leaf.open || leaf.removed || leaf.free.0[2] <= 0 {
             return Self::default();
         }
-        let share = |index: usize| leaf.free.0[index] as f32 / leaf.allocatable.0[index].max(1) as f32;
-        let emptiness = ((share(0) + share(1)) * 10_000.0) as u32;
-        Self { measures: measures(leaf.free), score: 1 + emptiness.min(20_000) + u32::from(leaf.first_choice) * 30_000 }
+        let score = ranking.score(leaf.free, leaf.allocatable, others);
+        Self { measures: measures(leaf.free), score: 1 + score + u32::from(leaf.first_choice) * (HIGHEST_SCORE + 1) }
     }
 
     fn over(self, other: Self) -> Self {
@@ -61,19 +62,25 @@ pub(crate) struct FreeRoomTree {
     width: usize,
     first_host: HostId,
     positions: Vec<u32>,
+    ranking: Ranking,
 }
 
 impl FreeRoomTree {
+    /// The emptiest hosts come first.
     pub fn new(leaves: Vec<Leaf>, hosts: std::ops::Range<HostId>) -> Self {
+        Self::ranked(leaves, hosts, Ranking::default())
+    }
+
+    pub(super) fn ranked(leaves: Vec<Leaf>, hosts: std::ops::Range<HostId>, ranking: Ranking) -> Self {
         let width = leaves.len().next_power_of_two();
         let mut tree = vec![Bound::default(); 2 * width];
         let mut positions = vec![u32::MAX; hosts.len()];
         for (position, leaf) in leaves.iter().enumerate() {
-            tree[width + position] = Bound::of(leaf);
+            tree[width + position] = Bound::of(leaf, &ranking, &[]);
             positions[(leaf.host - hosts.start) as usize] = position as u32;
         }
         (1..width).rev().for_each(|node| tree[node] = tree[2 * node].over(tree[2 * node + 1]));
-        Self { leaves, tree, width, first_host: hosts.start, positions }
+        Self { leaves, tree, width, first_host: hosts.start, positions, ranking }
     }
 
     fn position(&self, host: HostId) -> Option<usize> {
@@ -89,7 +96,7 @@ impl FreeRoomTree {
         let Some(position) = self.position(host) else { return };
         change(&mut self.leaves[position]);
         let mut node = self.width + position;
-        let mut bound = Bound::of(&self.leaves[position]);
+        let mut bound = Bound::of(&self.leaves[position], &self.ranking, &[]);
         while self.tree[node] != bound {
             self.tree[node] = bound;
             if node == 1 {
@@ -115,31 +122,45 @@ impl FreeRoomTree {
     }
 }
 
-/// Visits hosts from the emptiest down. While it lasts, only hosts that it has already returned may change.
+/// Visits hosts from the best down. While it lasts, only hosts that it has already returned may change.
 #[derive(Debug)]
 pub(crate) struct Search {
     needs: BasicResources,
     measures: [f32; 4],
     /// The subtrees still to visit, each as its score, its first leaf and its root.
     frontier: BinaryHeap<(u32, Reverse<usize>, usize)>,
+    /// The score of each leaf, if it is not the tree's.
+    leaf_scores: Option<Rc<[u32]>>,
 }
 
 impl Search {
     pub fn new(rooms: &FreeRoomTree, needs: BasicResources) -> Self {
-        let mut search = Self { needs, measures: measures(needs), frontier: BinaryHeap::new() };
+        let mut search = Self { needs, measures: measures(needs), frontier: BinaryHeap::new(), leaf_scores: None };
         search.push(rooms, 1);
+        search
+    }
+
+    /// Scores every host once, with the weight and the free share of the further resources that `others` gives for it.
+    pub fn weighing(rooms: &FreeRoomTree, needs: BasicResources, others: impl Fn(HostId) -> Vec<(f32, f32)>) -> Self {
+        let score = |leaf: &Leaf| {
+            if needs.fits_in(leaf.free) { Bound::of(leaf, &rooms.ranking, &others(leaf.host)).score } else { 0 }
+        };
+        let leaf_scores = Some(rooms.leaves.iter().map(score).collect());
+        let mut search = Self { leaf_scores, ..Self::new(rooms, needs).emptied() };
+        (0..rooms.leaves.len()).for_each(|position| search.push(rooms, rooms.width + position));
         search
     }
 
     /// Returns a search for the same needs that visits only the hosts passed to `revisit`.
     pub fn emptied(&self) -> Self {
-        Self { frontier: BinaryHeap::new(), ..*self }
+        Self { frontier: BinaryHeap::new(), leaf_scores: self.leaf_scores.clone(), ..*self }
     }
 
     fn push(&mut self, rooms: &FreeRoomTree, node: usize) {
         let Some(bound) = rooms.tree.get(node).filter(|bound| bound.score > 0) else { return };
-        if self.measures.iter().zip(bound.measures).all(|(need, most)| *need <= most) {
-            self.frontier.push((bound.score, Reverse(node << (rooms.width.ilog2() - node.ilog2())), node));
+        let score = self.leaf_scores.as_ref().map_or(bound.score, |scores| scores[node - rooms.width]);
+        if score > 0 && self.measures.iter().zip(bound.measures).all(|(need, most)| *need <= most) {
+            self.frontier.push((score, Reverse(node << (rooms.width.ilog2() - node.ilog2())), node));
         }
     }
 

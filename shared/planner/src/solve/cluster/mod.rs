@@ -2,12 +2,14 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `free_room` | Finds the emptiest hosts that hold a pod |
+//! | `free_room` | Finds the best hosts that hold a pod |
+//! | `ranking` | Which host kube-scheduler thinks best |
 //! | `topology_index` | Which pods a selector matches, and which domain a node is in |
 //! | `spread_scope` | The nodes that a topology spread constraint counts |
 //! | `state` | The snapshot with removed and planned nodes taken into account |
 
 mod free_room;
+mod ranking;
 mod spread_scope;
 mod state;
 mod topology_index;

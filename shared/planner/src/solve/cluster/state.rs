@@ -12,6 +12,7 @@ use tenon_api::k8s::{IntOrString, OwnerReference, Pod, PodDisruptionBudget};
 use tenon_api::labels::HOSTNAME;
 
 use super::free_room::{FreeRoomTree, Leaf};
+use super::ranking::Ranking;
 use super::spread_scope::{HostsInScope, SpreadScope};
 use super::topology_index::{DomainId, KeyId, TopologyIndex};
 use crate::amounts::{BasicResources, ResourceVector};
@@ -147,12 +148,13 @@ impl<'a> ClusterState<'a> {
             }
         };
         let leaves = snapshot.nodes.usable.values().map(leaf).collect();
+        let ranking = snapshot.scheduler.scoring.as_ref().map(Ranking::of).unwrap_or_default();
         let mut cluster = Self {
             snapshot,
             options,
             launchable: Launchable::new(snapshot, options),
             topology_index: TopologyIndex::new(snapshot),
-            rooms: FreeRoomTree::new(leaves, 0..snapshot.nodes.entries.len() as HostId),
+            rooms: FreeRoomTree::ranked(leaves, 0..snapshot.nodes.entries.len() as HostId, ranking),
             planned_needs: FxHashMap::default(),
             count_changes: FxHashMap::default(),
             planned_nodes: Vec::new(),

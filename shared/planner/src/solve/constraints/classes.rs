@@ -104,7 +104,7 @@ struct ConstraintsKey<'a> {
 
 fn has_selectors(group: &PodGroup) -> bool {
     let Affinity { pod_affinity, pod_anti_affinity, .. } = &group.spec.affinity;
-    !group.spec.topology_spread.is_empty()
+    !group.spreads().is_empty()
         || [pod_affinity, pod_anti_affinity]
             .iter()
             .any(|terms| !terms.required.is_empty() || !terms.preferred.is_empty())
@@ -261,7 +261,7 @@ impl<'b, 'a> Classifier<'b, 'a> {
         let group = &self.cluster.snapshot.pod_groups[id];
         let key = ConstraintsKey {
             node: (&group.spec.node_selector, &group.spec.tolerations, &group.spec.host_ports),
-            topology: (&group.spec.affinity, &group.spec.topology_spread),
+            topology: (&group.spec.affinity, group.spreads()),
             identity: has_selectors(group).then(|| (group.namespace.as_str(), borrowed_labels(group))),
             volumes,
             overflow_requests,
@@ -308,7 +308,7 @@ fn borrowed_labels(group: &PodGroup) -> Vec<Option<&String>> {
     let terms = [pod_affinity, pod_anti_affinity].into_iter();
     let terms = terms.flat_map(|all| all.required.iter().chain(all.preferred.iter().map(|one| &one.pod_affinity_term)));
     let keys = terms.flat_map(|term| term.match_label_keys.iter().chain(&term.mismatch_label_keys));
-    keys.chain(group.spec.topology_spread.iter().flat_map(|spread| &spread.match_label_keys))
+    keys.chain(group.spreads().iter().flat_map(|spread| &spread.match_label_keys))
         .map(|key| group.labels.get(key))
         .collect()
 }

@@ -169,7 +169,7 @@ impl<'a> ConstraintsBuilder<'_, 'a> {
                 rule,
             )
         };
-        group.spec.topology_spread.iter().filter(|spread| spread.when_unsatisfiable == when).map(constraint).collect()
+        group.spreads().iter().filter(|spread| spread.when_unsatisfiable == when).map(constraint).collect()
     }
 
     /// kube-scheduler counts only the pods that all of a pod's required terms select.

@@ -212,7 +212,9 @@ impl<'s, 'a> Run<'s, 'a> {
     pub fn solve_for_moves(cluster: &mut ClusterState<'a>, pods: &[&'a GroupMember], run_options: RunOptions) -> Plan {
         let plan = Run::solve(cluster, pods, run_options);
         let mut to_existing = plan.existing.iter().flat_map(|to| &to.pods);
-        if plan.nodes.is_empty() || !to_existing.any(|pod| pod.node_name.is_some() && leaves_out_drained_hosts(pod)) {
+        if plan.nodes.is_empty()
+            || !to_existing.any(|pod| pod.node_name.is_some() && leaves_out_drained_hosts(cluster.snapshot, pod))
+        {
             return plan;
         }
         cluster.expects_new_nodes = true;
@@ -224,7 +226,7 @@ impl<'s, 'a> Run<'s, 'a> {
 
 /// Returns true if the pod's hostname spread ignores the node being drained. For any other pod, that node keeps the
 /// minimum at zero.
-fn leaves_out_drained_hosts(pod: &Pod) -> bool {
-    let mut spreads = pod.spec.topology_spread.iter();
+fn leaves_out_drained_hosts(snapshot: &crate::Snapshot, pod: &Pod) -> bool {
+    let mut spreads = snapshot.spreads_of(pod);
     spreads.any(|spread| spread.topology_key == HOSTNAME && spread.node_taints_policy == Some(InclusionPolicy::Honor))
 }

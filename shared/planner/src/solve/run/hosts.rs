@@ -31,7 +31,11 @@ impl Run<'_, '_> {
     }
 
     pub fn host_search(&self, id: ClassId, among_new_nodes: bool, spreads: [Spread; 2]) -> Option<HostSearch> {
-        let search = Search::new(self.rooms(among_new_nodes), self.classes[id].traits.needs.basics);
+        let search = if among_new_nodes {
+            Search::new(&self.new_node_rooms, self.classes[id].traits.needs.basics)
+        } else {
+            self.search_existing_nodes(id)
+        };
         (search.best_score() > 0).then(|| HostSearch {
             among_new_nodes,
             spreads,
@@ -55,7 +59,7 @@ impl Run<'_, '_> {
         minimums.reduce(|sum, one| sum + one)
     }
 
-    /// Puts one pod on the emptiest host that takes it.
+    /// Puts one pod on the best host that takes it.
     pub fn place_on_host(&mut self, id: ClassId, host_search: &mut HostSearch) -> bool {
         let (none_rejected, minimums) = (FixedBitSet::new(), self.host_minimums(id));
         if let Some(risen) = minimums.filter(|minimums| *minimums > host_search.minimums) {

@@ -8,6 +8,7 @@
 //! | `replicas`, `daemons` | The spread of services, and affinity to DaemonSets |
 //! | `new_nodes` | The nodes that the run intends to launch |
 //! | `steps` | Records and undoes placements |
+//! | `scoring` | The order in which kube-scheduler would choose existing nodes |
 //! | `hosts`, `destinations` | Find an existing host for a pod, or the pools and domains for a new one |
 //! | `slots`, `grow`, `restricted`, `zones` | Reserved room, larger types, the order of restricted pods, and zones |
 //! | `assign` | Gives each pod a host or a destination |
@@ -37,6 +38,7 @@ mod purchase;
 mod reasons;
 mod replicas;
 mod restricted;
+mod scoring;
 mod sleep;
 mod slots;
 mod spare_room;

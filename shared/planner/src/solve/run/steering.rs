@@ -6,12 +6,11 @@ use tenon_api::Spread;
 
 use super::state::Run;
 use crate::ids::HostId;
-use crate::solve::cluster::Search;
 use crate::solve::constraints::ClassId;
 
-/// Each avoided node costs two writes to the cluster, and the scheduler seldom looks past the emptiest few.
+/// Each avoided node costs two writes to the cluster, and the scheduler seldom looks past its best few.
 pub(crate) const MAX_AVOIDED: usize = 20;
-/// How many nodes with room are looked at for each class, the emptiest first.
+/// How many nodes with room are looked at for each class, the best first.
 const MAX_SEEN: usize = 3 * MAX_AVOIDED;
 
 impl Run<'_, '_> {
@@ -23,7 +22,7 @@ impl Run<'_, '_> {
             if self.replica_counts(id).is_none_or(|count| !count.has_a_full_zone()) {
                 continue;
             }
-            let mut search = Search::new(&self.cluster.rooms, self.classes[id].traits.needs.basics);
+            let mut search = self.search_existing_nodes(id);
             for _ in 0..MAX_SEEN {
                 let Some(host) = search.next(&self.cluster.rooms, &none_rejected) else { break };
                 if !self.stays_spread(id, host, Spread::Zones)
