@@ -1,5 +1,7 @@
 //! The status of pools, classes, overlays and buffers. It is written only where it differs.
 
+mod events;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
@@ -51,6 +53,9 @@ pub(crate) fn write_statuses(
             _ => None,
         });
     }
+    for event in events::of_changes(state, config) {
+        outbox.events.tell(event, state);
+    }
     for effect in effects {
         outbox.queue(Chore::Status, effect, state);
     }
@@ -77,6 +82,7 @@ fn pool_status(pool: &NodePool, mut resources: Resources, config: &Config, state
     conditions.extend([ready, registration_condition(&health)]);
     conditions.extend(failure_conditions(&health, state.now));
     conditions.extend(config.pools.awake_condition(pool));
+    conditions.extend(config.zonal_shift_condition(pool));
     conditions.extend(config.directive.pause().map(Pause::condition));
     stamp_conditions(&mut conditions, &pool.status.conditions, &pool.metadata, state.now);
     // These three show even at zero.

@@ -74,8 +74,13 @@ fn drop_unsound_moves(snapshot: &mut Snapshot, disruption: &mut Disruption, is_s
         if savings(&disruption.moves[disruption.moves.len() - 1..])
             && !as_if_started(snapshot, &disruption.moves, &is_sound)
         {
-            let stays =
-                |node| KeptNode { node, reason: HOLDS_SPARE_ROOM.into(), consolidatable: true, ..KeptNode::default() };
+            let stays = |node| KeptNode {
+                node,
+                reason: HOLDS_SPARE_ROOM.into(),
+                consolidatable: true,
+                unconsolidatable: true,
+                ..KeptNode::default()
+            };
             if let Some(dropped) = disruption.moves.pop() {
                 disruption.kept.extend(dropped.remove.into_iter().map(stays));
             }

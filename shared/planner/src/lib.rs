@@ -12,6 +12,7 @@
 //! | `offerings` | What each NodePool can launch, and at what price |
 //! | `snapshot` | The cluster, indexed as it changes |
 //! | `caps`, `claims`, `static_pools` | Price caps, hand-written NodeClaims and pools of a fixed size |
+//! | `unusable_pools` | Pools that no instance type suits |
 //! | `prepaid` | How much of the on-demand price the commitments have already paid |
 //! | `arrivals`, `recent_evictions` | Whether pods keep coming into a pool, and how much room they are likely to want |
 //! | `ideal` | What requests would cost with no waste at all |
@@ -49,6 +50,7 @@ mod slot_class;
 mod snapshot;
 mod solve;
 mod static_pools;
+mod unusable_pools;
 pub mod weights;
 
 pub use buffers::{disrupt_around_buffers, provision_buffers};
@@ -71,3 +73,4 @@ pub use recent_evictions::RecentEvictions;
 pub use settings::PlanSettings;
 pub use snapshot::Snapshot;
 pub use solve::provision;
+pub use unusable_pools::pools_without_instance_types;

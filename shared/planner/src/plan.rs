@@ -146,6 +146,8 @@ pub struct KeptNode {
     pub reason: Arc<str>,
     /// A pod, budget or annotation is in the way, rather than there being nothing to gain.
     pub blocked: bool,
+    /// Consolidation is off for it or has found no move, rather than waiting for something.
+    pub unconsolidatable: bool,
     /// Its `consolidateAfter` has passed.
     pub consolidatable: bool,
     /// The PodDisruptionBudget that allows no eviction, if that is the reason.

@@ -34,6 +34,8 @@ pub struct Pod {
     /// Since when that condition has been True.
     pub ready_since: Option<Timestamp>,
     pub do_not_disrupt: DoNotDisrupt,
+    /// The annotation is there, and is neither `true`, `false` nor a duration.
+    pub has_invalid_do_not_disrupt: bool,
     pub surge: Option<Box<Surge>>,
     /// This is zero if Tenon has set it.
     pub deletion_cost: i32,

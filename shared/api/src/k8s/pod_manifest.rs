@@ -187,6 +187,8 @@ impl PodManifest {
                 Some("true") => DoNotDisrupt::Always,
                 text => text.and_then(Duration::parse_loose).map_or(DoNotDisrupt::No, DoNotDisrupt::For),
             },
+            has_invalid_do_not_disrupt: (metadata.annotation(labels::DO_NOT_DISRUPT))
+                .is_some_and(|text| !matches!(text, "true" | "false") && Duration::parse_loose(text).is_none()),
             surge: Surge::of(&metadata).map(Box::new),
             deletion_cost,
             deletion_cost_setter,

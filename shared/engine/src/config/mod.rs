@@ -37,6 +37,7 @@ use pools::Pools;
 use tenon_api::OfferingKey;
 use tenon_api::k8s::Node;
 use tenon_machines::{Catalog, ClusterInfo};
+pub(crate) use zonal_shift::ZONAL_SHIFT;
 use zonal_shift::ZonalShift;
 
 use crate::catalog::Stamp;
@@ -179,9 +180,13 @@ impl Config {
         if self.heeds_zonal_shifts
             && let Some(zone_ids) = zonal_shift::read(self.ports.clone()).await
         {
-            self.zonal_shift.zone_ids = zone_ids;
+            (self.zonal_shift.zone_ids, self.zonal_shift.is_read) = (zone_ids, true);
             agenda.wake(Chore::Configuration);
         }
+    }
+
+    pub fn zonal_shift_condition(&self, pool: &tenon_api::NodePool) -> Option<tenon_api::Condition> {
+        if self.heeds_zonal_shifts { self.zonal_shift.condition(pool, &self.classes) } else { None }
     }
 
     pub fn read_zonal_shifts(&mut self) -> Next {
@@ -219,8 +224,10 @@ impl Config {
                 Next::At(environment::REFRESH.after(state.now))
             }
             ConfigAnswer::ZonalShift(zone_ids) => {
-                if let Some(zone_ids) = zone_ids.filter(|zone_ids| *zone_ids != self.zonal_shift.zone_ids) {
-                    self.zonal_shift.zone_ids = zone_ids;
+                if let Some(zone_ids) = zone_ids
+                    && (zone_ids != self.zonal_shift.zone_ids || !self.zonal_shift.is_read)
+                {
+                    (self.zonal_shift.zone_ids, self.zonal_shift.is_read) = (zone_ids, true);
                     state.agenda.wake(Chore::Configuration);
                 }
                 Next::At(zonal_shift::REFRESH.after(state.now))

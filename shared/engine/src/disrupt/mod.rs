@@ -8,10 +8,11 @@
 //! | `phase_out` | Nodes that are left to empty by themselves |
 //! | `pace` | How often to look for moves while some pool is busy |
 //! | `pauses` | Pauses in a pool's consolidation, after moves that went wrong |
-//! | `counting` | The metrics of moves |
+//! | `counting`, `events` | The metrics and the Events of moves |
 
 mod backfire;
 mod counting;
+mod events;
 mod moves;
 mod pace;
 mod pauses;

@@ -9,6 +9,7 @@ use tenon_api::{Duration, labels};
 use tenon_planner::{Fault, Move};
 
 use super::counting::{count_saving, count_start, count_withdrawal};
+use super::events::{tell_of_start, tell_of_withdrawal};
 use super::pauses::{Cause, RETRY_MOVE, note_good_move, pause_pools_of, paused_until};
 use crate::lifecycle::{LATE_BINDS, Lifecycle};
 use crate::names::random_name;
@@ -56,6 +57,7 @@ pub(super) fn start(lifecycle: &mut Lifecycle<'_>, planned: &Move, fault: Option
     for claim in &claims {
         lifecycle.join_move(&claim.name, &id);
     }
+    tell_of_start(lifecycle, &command, &claims);
     if let Some(fault) = fault {
         lifecycle.state.meter.report_fault(&fault);
         call_off(lifecycle, &id, &fault.message);
@@ -266,6 +268,7 @@ fn withdraw(lifecycle: &mut Lifecycle<'_>, id: &str, why: &str) -> Option<Arc<Co
         let Some(claim) = lifecycle.state.record.claim(name).cloned() else { continue };
         let message = format!("The node stays, because {why}");
         lifecycle.outbox.events.tell_of_claim(&claim, "DisruptionBlocked", &message, &mut lifecycle.state);
+        tell_of_withdrawal(lifecycle, &command, &claim, why);
         lifecycle.leave_move(name, RETRY_MOVE.after(lifecycle.state.now));
     }
     for name in &command.replacements {

@@ -5,7 +5,7 @@ use futures::FutureExt;
 use super::engine::{Engine, Parts};
 use crate::config::health::note_new_job;
 use crate::lifecycle::Lifecycle;
-use crate::outbox::{Finding, OutboxAnswer};
+use crate::outbox::{Event, Finding, OutboxAnswer};
 use crate::ports::object::Kind;
 use crate::state::{Chore, Next, Precondition, Subject};
 use crate::time::minutes;
@@ -102,7 +102,7 @@ impl Engine {
                 self.wake_node(&node);
             }
         }
-        let Parts { lifecycle: Lifecycle { mut state, .. }, provisioner, .. } = self.parts();
+        let Parts { lifecycle: Lifecycle { mut state, outbox, .. }, provisioner, .. } = self.parts();
         for (node, when) in touched.pod_events {
             if let Some(claim) = state.record.claim_of_node(&node) {
                 state.pod_activity.note(&claim.name, when.unwrap_or(state.now).min(state.now));
@@ -112,6 +112,13 @@ impl Engine {
             }
         }
         if !is_observing {
+            for pod in touched.reannotated {
+                if pod.node_name.as_ref().is_some_and(|node| state.record.claim_of_node(node).is_some())
+                    && let Some(event) = Event::on_do_not_disrupt(&pod, state.now)
+                {
+                    outbox.events.tell(event, &mut state);
+                }
+            }
             for pod in touched.new_jobs.into_values() {
                 note_new_job(&pod, &mut state);
             }

@@ -21,6 +21,15 @@ const REPEAT_AFTER: Duration = minutes(30);
 /// Pods come in thousands, and must not crowd out what happens to nodes.
 const POD_BACKLOG: usize = 200;
 const OTHER_BACKLOG: usize = 1000;
+/// One edit of a pool or a workload can bring a minor Event for each of its nodes or pods.
+const MINOR_BACKLOG: usize = 200;
+/// Two ticks can be this far apart, so some tick sees each moment while it is recent.
+const RECENT_FOR: Duration = minutes(2);
+
+/// Whether an Event about this moment is due. It must name its [occasion](Event::once_for), since each process tells it.
+pub(crate) fn is_recent(moment: Timestamp, now: Timestamp) -> bool {
+    (moment..RECENT_FOR.after(moment)).contains(&now)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Severity {
@@ -36,17 +45,39 @@ pub(crate) struct Event {
     severity: Severity,
     reason: String,
     message: String,
+    occasion: Option<String>,
+    is_minor: bool,
 }
 
 impl Event {
     pub fn on_pod(pod: &Pod, severity: Severity, reason: &str, message: impl Into<String>) -> Self {
-        let (key, uid) = (pod.key.clone(), pod.uid.clone());
-        Self { kind: Kind::Pod, key, uid, severity, reason: reason.to_owned(), message: message.into() }
+        let (key, uid, reason, message) = (pod.key.clone(), pod.uid.clone(), reason.to_owned(), message.into());
+        Self { kind: Kind::Pod, key, uid, severity, reason, message, occasion: None, is_minor: false }
     }
 
     pub fn on_object(kind: Kind, meta: &ObjectMeta, severity: Severity, reason: &str, message: &str) -> Self {
         let (key, uid) = (meta.key(), meta.uid.clone());
-        Self { kind, key, uid, severity, reason: reason.to_owned(), message: message.to_owned() }
+        Self {
+            kind,
+            key,
+            uid,
+            severity,
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            occasion: None,
+            is_minor: false,
+        }
+    }
+
+    /// The Event is named after its occasion, so the API server keeps one however many processes tell it. Another
+    /// occasion is no repeat.
+    pub fn once_for(self, occasion: impl ToString) -> Self {
+        Self { occasion: Some(occasion.to_string()), ..self }
+    }
+
+    /// It goes out after all others, and is the first to be dropped.
+    pub fn minor(self) -> Self {
+        Self { is_minor: true, ..self }
     }
 
     /// One on the claim's Node if it has one, and one on its NodeClaim even if that does not exist yet.
@@ -91,6 +122,7 @@ impl Event {
 pub(crate) struct Events {
     of_pods: VecDeque<(String, Value)>,
     of_others: VecDeque<(String, Value)>,
+    minor: VecDeque<(String, Value)>,
     for_bus: Vec<NodeEvent>,
     /// Until when each Event is not repeated, by a digest of its object, reason and message.
     muted_until: BTreeMap<String, Timestamp>,
@@ -98,7 +130,7 @@ pub(crate) struct Events {
 
 impl Events {
     pub fn is_empty(&self) -> bool {
-        self.of_pods.is_empty() && self.of_others.is_empty() && self.for_bus.is_empty()
+        self.of_pods.is_empty() && self.of_others.is_empty() && self.minor.is_empty() && self.for_bus.is_empty()
     }
 
     pub fn has_room_for_pods(&self) -> bool {
@@ -112,18 +144,21 @@ impl Events {
     /// Returns whether the Event was queued. It is dropped if it was told lately, or if the backlog is full.
     pub fn tell(&mut self, event: Event, state: &mut State<'_>) -> bool {
         let (backlog, most) = match event.kind {
+            _ if event.is_minor => (&mut self.minor, MINOR_BACKLOG),
             Kind::Pod => (&mut self.of_pods, POD_BACKLOG),
             _ => (&mut self.of_others, OTHER_BACKLOG),
         };
         if backlog.len() >= most {
             return false;
         }
-        let digest = tenon_api::digest::short(&json!([event.key.name, event.uid, event.reason, event.message]));
+        let what = event.occasion.as_ref().unwrap_or(&event.message);
+        let digest = tenon_api::digest::short(&json!([event.key.name, event.uid, event.reason, what]));
         if self.muted_until.get(&digest).is_some_and(|until| *until > state.now) {
             return false;
         }
+        let suffix = if event.occasion.is_some() { digest.clone() } else { random_name(state.random, 12) };
         self.muted_until.insert(digest, REPEAT_AFTER.after(state.now));
-        backlog.push_back(event.into_manifest(&random_name(state.random, 12), state.now));
+        backlog.push_back(event.into_manifest(&suffix, state.now));
         state.agenda.wake(Chore::Events);
         true
     }
@@ -152,7 +187,8 @@ impl Events {
     ) -> impl Future<Output = ()> + use<> {
         let mut batch = Vec::new();
         while limit.next_at() <= now
-            && let Some(event) = self.of_others.pop_front().or_else(|| self.of_pods.pop_front())
+            && let Some(event) =
+                self.of_others.pop_front().or_else(|| self.of_pods.pop_front()).or_else(|| self.minor.pop_front())
         {
             limit.reserve(now);
             batch.push(event);
@@ -165,7 +201,9 @@ impl Events {
                 tracing::warn!(%error, "events not published");
             }
             for (namespace, event) in batch {
-                if let Err(error) = ports.cluster.record(&namespace, &event).await {
+                if let Err(error) = ports.cluster.record(&namespace, &event).await
+                    && !error.is_conflict()
+                {
                     tracing::warn!(%error, "Events not recorded");
                     break;
                 }

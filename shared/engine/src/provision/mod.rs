@@ -22,6 +22,7 @@ use tenon_planner::{Executor, Fault, Plan, PlannedNode, Snapshot};
 
 use crate::lifecycle::Lifecycle;
 use crate::outbox::{Event, Severity};
+use crate::ports::object::Kind;
 use crate::series::karpenter;
 use crate::state::counting::seconds_between;
 use crate::state::{Chore, Next, Precondition, State};
@@ -144,6 +145,7 @@ impl Executor for Round<'_, '_> {
         for node in plan.nodes.iter().take(MOST_CLAIMS_AT_ONCE) {
             lifecycle.create_claim(node, describe_need(node));
         }
+        warn_of_unusable_pools(lifecycle, &plan);
         self.next = self.next.or(explain_unschedulable(lifecycle, &plan));
         if plan.nodes.len() > MOST_CLAIMS_AT_ONCE {
             self.next = Next::NOW;
@@ -169,6 +171,21 @@ impl Executor for Round<'_, '_> {
             self.lifecycle.create_claim(node, reason);
         }
         self.rest();
+    }
+}
+
+/// Only while some pod needs a node, so that such a pool brings no writes to a settled cluster.
+fn warn_of_unusable_pools(Lifecycle { state, outbox, .. }: &mut Lifecycle<'_>, plan: &Plan) {
+    if plan.nodes.is_empty() && plan.unschedulable.iter().all(|left| left.reason.is_empty()) {
+        return;
+    }
+    let unusable = tenon_planner::pools_without_instance_types(&state.view.snapshot, &state.planner_options());
+    let warning = |(pool, why)| {
+        let meta = state.view.metadata(Kind::NodePool, pool)?;
+        Some(Event::on_object(Kind::NodePool, meta, Severity::Warning, "NoCompatibleInstanceTypes", why))
+    };
+    for event in unusable.into_iter().filter_map(warning).collect::<Vec<_>>() {
+        outbox.events.tell(event, state);
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_api::k8s::{DeletionCostSetter, Node, ObjectKey, ObjectMeta, Pod, Surge, Taint, instance_id};
+use tenon_api::k8s::{DeletionCostSetter, DoNotDisrupt, Node, ObjectKey, ObjectMeta, Pod, Surge, Taint, instance_id};
 use tenon_api::ownership::{ClassUser, Owners};
 use tenon_api::{NodeClaim, NodePool, labels};
 use tenon_planner::Snapshot;
@@ -51,6 +51,8 @@ pub(crate) struct Touched {
     pub new_jobs: BTreeMap<String, Arc<Pod>>,
     /// The node and the workload of each pod that is gone, unless it was a daemon's.
     pub departures: BTreeSet<(String, String)>,
+    /// Running pods whose `karpenter.sh/do-not-disrupt` was edited.
+    pub reannotated: Vec<Arc<Pod>>,
     /// A pool, class, overlay, buffer or Lease.
     pub configuration: bool,
     /// Anything in the snapshot.
@@ -358,8 +360,13 @@ impl View {
         self.touched.pod_arrived |= pod.is_provisionable() && old.is_none_or(|old| !old.is_provisionable());
         if let Some(node) = &pod.node_name {
             self.touched.nodes_of_pods.insert(node.clone());
-            // The node's claim warns of an invalid surge annotation, and may have to remove Tenon's deletion cost.
+            let protection = |pod: &Pod| (pod.do_not_disrupt, pod.has_invalid_do_not_disrupt);
+            if old.is_some_and(|old| protection(old) != protection(&pod)) {
+                self.touched.reannotated.push(Arc::clone(&pod));
+            }
+            // The node's claim tells of these annotations, and may have to remove Tenon's deletion cost.
             if matches!(pod.surge.as_deref(), Some(Surge::Invalid(_)))
+                || matches!(protection(&pod), (DoNotDisrupt::For(_), _) | (_, true))
                 || pod.deletion_cost_setter == DeletionCostSetter::Tenon
             {
                 self.touched.nodes.insert(node.clone());

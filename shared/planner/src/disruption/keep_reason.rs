@@ -54,6 +54,26 @@ pub(super) enum KeepReason<'a> {
 }
 
 impl KeepReason<'_> {
+    pub fn is_unconsolidatable(&self) -> bool {
+        matches!(
+            self,
+            Self::Never
+                | Self::NotEmpty
+                | Self::HoldsBuffer
+                | Self::Unpriced
+                | Self::NoPlace(_)
+                | Self::Spread
+                | Self::OnDemandShare
+                | Self::SpotToSpot
+                | Self::FewSpotTypes
+                | Self::Unbalanced
+                | Self::FewValues
+                | Self::NoSaving
+                | Self::Busy
+                | Self::DependsOnOrder
+        )
+    }
+
     /// Returns whether something that a person set is in the way.
     pub fn is_blocked(&self) -> bool {
         matches!(

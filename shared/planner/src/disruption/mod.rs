@@ -129,6 +129,7 @@ fn kept(candidate: &Candidate<'_>, budgets: &Budgets, is_phasing_out: bool) -> K
         node: candidate.node.name.clone(),
         reason: keep_reason.to_string().into(),
         blocked: keep_reason.is_blocked(),
+        unconsolidatable: keep_reason.is_unconsolidatable(),
         consolidatable: candidate.consolidatable,
         spent_pdb: if let KeepReason::Pdb(pdb) = keep_reason { Some(pdb.key()) } else { None },
     }

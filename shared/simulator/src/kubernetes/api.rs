@@ -34,6 +34,8 @@ pub struct Api {
     pub forbids_rbac: bool,
     /// As under a scheduler profile whose list of default constraints is empty.
     pub has_no_default_spread: bool,
+    /// By name. They are kept only in a world that is audited.
+    pub events: BTreeMap<String, Value>,
     pub scheduler: tenon_api::SchedulerConfig,
     /// Changes that the watches have yet to be given.
     pub unsent: Vec<(Kind, Change)>,

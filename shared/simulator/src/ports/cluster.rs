@@ -197,6 +197,10 @@ impl Cluster for Process {
     async fn record(&self, namespace: &str, event: &Value) -> ClusterResult<()> {
         let sent = event.clone();
         self.call("record", Access::Write, (namespace, event), move |world| {
+            let name = sent["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+            if world.is_audited && world.api.events.insert(name, sent.clone()).is_some() {
+                return Err(refusal(409, "already exists"));
+            }
             world.counters.events.push(sent["reason"].as_str().unwrap_or_default().to_owned());
             if let Some(history) = &mut world.history {
                 history.note_event(&sent);

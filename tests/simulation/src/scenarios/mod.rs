@@ -7,6 +7,7 @@ mod auto_mode;
 mod collection;
 mod commitments;
 mod contract;
+mod events;
 mod faults;
 mod forced;
 mod history;

@@ -10,8 +10,10 @@
 //! | `startup` | From there to a working node |
 //! | `forced`, `pool_deletion`, `instance` | Reasons to end that come from the cluster, and from AWS |
 //! | `draining`, `surge` | Emptying the node of a claim that is ending |
+//! | `do_not_disrupt` | The Events about that annotation on its pods |
 //! | `node_claim` | The claim's NodeClaim object |
 
+mod do_not_disrupt;
 mod draft;
 mod draining;
 mod facts;
@@ -87,6 +89,7 @@ fn review(draft: &mut Draft<'_>) {
     }
     if !draft.is_finished() {
         surge::warn_of_new_invalid_surges(draft);
+        do_not_disrupt::tell_pods(draft);
         node_claim::sync(draft);
     }
 }

@@ -5,10 +5,11 @@ use tenon_api::k8s::{Node, ObjectMeta, OwnerReference};
 use tenon_api::{Condition, ConditionStatus, Labels, NodeClaim, NodeClaimStatus, labels};
 
 use super::draft::Draft;
+use super::intent::Intent;
 use super::startup::why_not_initialized;
 use crate::conditions::{readiness, stamp_conditions};
 use crate::drain::must_leave;
-use crate::outbox::{Effect, Severity};
+use crate::outbox::{Effect, Event, Severity};
 use crate::patch::Edit;
 use crate::ports::object::Kind;
 use crate::state::record::claim::{Claim, EndReason, Ending, EndingStage};
@@ -41,10 +42,33 @@ pub(super) fn sync(draft: &mut Draft<'_>) {
             "ConsistencyCheckFailed" => draft.tell(Severity::Warning, "FailedConsistencyCheck", &condition.message),
             _ => {}
         }
+        match &*condition.kind {
+            CONSOLIDATABLE => tell_if_unconsolidatable(draft, &condition.message),
+            "Initialized" if !condition.is_true() => tell_if_awaited(draft, &object.metadata),
+            _ => {}
+        }
     }
     if status != object.status {
         draft.call(Effect::status(Kind::NodeClaim, &object.metadata, &object.status, &status));
     }
+}
+
+fn tell_if_unconsolidatable(draft: &mut Draft<'_>, why: &str) {
+    let kept = draft.facts.notes.of(&draft.claim.name).and_then(|notes| notes.kept.as_ref());
+    if kept.is_some_and(|kept| kept.unconsolidatable && *kept.reason == *why) {
+        let message = format!("The node stays, because {why}");
+        let events = Event::on_claim(&draft.claim, draft.facts.view, Severity::Normal, "Unconsolidatable", &message);
+        draft.intents.extend(events.into_iter().map(|event| Intent::Tell(event.minor())));
+    }
+}
+
+/// For the replacement in a move.
+fn tell_if_awaited(draft: &mut Draft<'_>, meta: &ObjectMeta) {
+    let mut commands = draft.facts.record.commands.iter();
+    let Some((id, _)) = commands.find(|(_, command)| command.replacements.contains(&meta.name)) else { return };
+    let message = "The nodes that it replaces are drained once it is initialized";
+    let event = Event::on_object(Kind::NodeClaim, meta, Severity::Normal, "DisruptionWaitingReadiness", message);
+    draft.intend(Intent::Tell(event.once_for(id)));
 }
 
 /// What is still open to EC2's choice is left out.

@@ -8,7 +8,7 @@ use crate::conditions::stamp_conditions;
 use crate::lifecycle::context::Lifecycle;
 use crate::lifecycle::inventory::{TOMBSTONE_LIFE, VISIBILITY_LAG};
 use crate::lifecycle::step::REASON;
-use crate::outbox::Effect;
+use crate::outbox::{Effect, Event, Severity};
 use crate::ports::object::{Kind, Object};
 use crate::state::record::claim::{EndReason, verify_until};
 use crate::state::record::rows::Tombstone;
@@ -141,6 +141,11 @@ impl Lifecycle<'_> {
         let mut status = object.status.clone();
         status.conditions = vec![Condition::new("Launched", ConditionStatus::Unknown, "LaunchFailed", problem)];
         stamp_conditions(&mut status.conditions, &object.status.conditions, meta, now);
+        let class = self.config.classes.readiness(&object.spec.node_class_ref.name, self.state.view);
+        if class.status == ConditionStatus::False && status != object.status {
+            let event = Event::on_object(Kind::NodeClaim, meta, Severity::Warning, "NodeClassNotReady", &class.message);
+            self.outbox.events.tell(event, &mut self.state);
+        }
         self.call(Subject::claim(&meta.name), Effect::status(Kind::NodeClaim, meta, &object.status, &status));
         Next::At(seconds(10).after(now))
     }
