@@ -16,6 +16,7 @@ mod formats;
 mod losses;
 mod nodes;
 mod output;
+mod scheduler_config;
 mod settings;
 mod simulate;
 mod skipped;

@@ -21,15 +21,15 @@ pub struct Kubelet {
     #[serde(rename = "clusterDNS", skip_serializing_if = "Vec::is_empty")]
     pub cluster_dns: Vec<String>,
     /// Defaults to what the instance's network interfaces can address.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "plain")]
     #[schemars(range(min = 0))]
     pub max_pods: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub pods_per_core: Option<i32>,
-    #[serde(skip_serializing_if = "Resources::is_empty")]
+    #[serde(skip_serializing_if = "Resources::is_empty", deserialize_with = "plain")]
     pub kube_reserved: Resources,
-    #[serde(skip_serializing_if = "Resources::is_empty")]
+    #[serde(skip_serializing_if = "Resources::is_empty", deserialize_with = "plain")]
     pub system_reserved: Resources,
     /// A quantity or a percentage for each signal.
     #[serde(skip_serializing_if = "Labels::is_empty")]
@@ -51,6 +51,11 @@ pub struct Kubelet {
     #[serde(flatten)]
     #[schemars(skip)]
     pub other: BTreeMap<String, Value>,
+}
+
+/// For the fields in which Karpenter's gate `NodeClassCEL` allows an expression.
+fn plain<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(field: D) -> Result<T, D::Error> {
+    T::deserialize(field).map_err(|error| serde::de::Error::custom(format!("takes a plain value and no CEL: {error}")))
 }
 
 /// The level at which the kubelet starts to evict.
