@@ -39,6 +39,7 @@ use pools::Pools;
 use tenon_api::OfferingKey;
 use tenon_api::k8s::Node;
 use tenon_machines::{Catalog, ClusterInfo};
+pub(crate) use zonal_shift::ZONAL_SHIFT;
 use zonal_shift::ZonalShift;
 
 use crate::catalog::Stamp;
@@ -182,9 +183,13 @@ impl Config {
         if self.heeds_zonal_shifts
             && let Some(zone_ids) = zonal_shift::read(self.ports.clone()).await
         {
-            self.zonal_shift.zone_ids = zone_ids;
+            (self.zonal_shift.zone_ids, self.zonal_shift.is_read) = (zone_ids, true);
             agenda.wake(Chore::Configuration);
         }
+    }
+
+    pub fn zonal_shift_condition(&self, pool: &tenon_api::NodePool) -> Option<tenon_api::Condition> {
+        if self.heeds_zonal_shifts { self.zonal_shift.condition(pool, &self.classes) } else { None }
     }
 
     pub fn read_zonal_shifts(&mut self) -> Next {
@@ -214,6 +219,7 @@ impl Config {
                 Next::At(self.environment.catalog_lifetime().after(state.now))
             }
             ConfigAnswer::ClusterInfo(info) => {
+                environment::set_scheduler_config(self.ports.cluster.scoring(), state);
                 if info.is_some_and(|info| self.environment.set_cluster(info, state.settings)) {
                     self.classes.clear();
                     state.agenda.wake(Chore::Configuration);
@@ -221,8 +227,10 @@ impl Config {
                 Next::At(environment::REFRESH.after(state.now))
             }
             ConfigAnswer::ZonalShift(zone_ids) => {
-                if let Some(zone_ids) = zone_ids.filter(|zone_ids| *zone_ids != self.zonal_shift.zone_ids) {
-                    self.zonal_shift.zone_ids = zone_ids;
+                if let Some(zone_ids) = zone_ids
+                    && (zone_ids != self.zonal_shift.zone_ids || !self.zonal_shift.is_read)
+                {
+                    (self.zonal_shift.zone_ids, self.zonal_shift.is_read) = (zone_ids, true);
                     state.agenda.wake(Chore::Configuration);
                 }
                 Next::At(zonal_shift::REFRESH.after(state.now))

@@ -11,6 +11,7 @@ use tenon_api::k8s::{
     Namespace, Node, ObjectKey, ObjectMeta, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
     PodManifest, ResourceClaim, ResourceClaimTemplate, ResourceSlice, StorageClass, VolumeAttachment,
 };
+use tenon_api::k8s::{LabelSelector, SelectorManifest, SelectorSource, SourceKind};
 use tenon_api::ownership::{ClassUser, Owner};
 use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 
@@ -46,6 +47,11 @@ pub enum Kind {
     ResourceClaim,
     ResourceClaimTemplate,
     ResourceSlice,
+    // Of these only the selector is read, and only if the scheduler has default spread constraints.
+    Service,
+    ReplicationController,
+    ReplicaSetSelector,
+    StatefulSetSelector,
 }
 
 impl Kind {
@@ -77,6 +83,19 @@ impl Kind {
     pub const DEVICES: &[Self] =
         &[Self::DeviceClass, Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice];
     pub const BLUEPRINTS: &[Self] = &[Self::PodTemplate, Self::Deployment, Self::StatefulSet, Self::ReplicaSet];
+    pub const SELECTORS: &[Self] =
+        &[Self::Service, Self::ReplicationController, Self::ReplicaSetSelector, Self::StatefulSetSelector];
+
+    /// It is `None` for a kind that is not among [`Kind::SELECTORS`].
+    pub const fn source_kind(self) -> Option<SourceKind> {
+        match self {
+            Self::Service => Some(SourceKind::Service),
+            Self::ReplicationController => Some(SourceKind::ReplicationController),
+            Self::ReplicaSetSelector => Some(SourceKind::ReplicaSet),
+            Self::StatefulSetSelector => Some(SourceKind::StatefulSet),
+            _ => None,
+        }
+    }
 
     /// `apiVersion`, `kind` and the plural in URLs.
     pub const fn names(self) -> (&'static str, &'static str, &'static str) {
@@ -99,12 +118,14 @@ impl Kind {
             Self::CapacityBuffer => ("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers"),
             Self::PodTemplate => ("v1", "PodTemplate", "podtemplates"),
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
-            Self::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets"),
-            Self::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets"),
             Self::DeviceClass => ("resource.k8s.io/v1", "DeviceClass", "deviceclasses"),
             Self::ResourceClaim => ("resource.k8s.io/v1", "ResourceClaim", "resourceclaims"),
             Self::ResourceClaimTemplate => ("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates"),
             Self::ResourceSlice => ("resource.k8s.io/v1", "ResourceSlice", "resourceslices"),
+            Self::StatefulSet | Self::StatefulSetSelector => ("apps/v1", "StatefulSet", "statefulsets"),
+            Self::ReplicaSet | Self::ReplicaSetSelector => ("apps/v1", "ReplicaSet", "replicasets"),
+            Self::Service => ("v1", "Service", "services"),
+            Self::ReplicationController => ("v1", "ReplicationController", "replicationcontrollers"),
         }
     }
 }
@@ -129,6 +150,7 @@ pub enum Object {
     NodeClass(Arc<EC2NodeClass>),
     CapacityBuffer(Arc<CapacityBuffer>),
     Blueprint(Kind, Arc<Blueprint>),
+    Selector(Kind, Box<SelectorSource>),
     /// It exists, but its contents could not be decoded.
     Unreadable(Arc<Unreadable>),
     /// A NodePool or a NodeClaim whose class is another controller's.
@@ -222,6 +244,12 @@ impl Object {
             Kind::PodTemplate | Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet => {
                 Self::Blueprint(kind, Arc::new(parse::<BlueprintManifest>(json)?.into_blueprint(interner)))
             }
+            Kind::Service => selector::<tenon_api::Labels>(kind, SourceKind::Service, json)?,
+            Kind::ReplicationController => {
+                selector::<tenon_api::Labels>(kind, SourceKind::ReplicationController, json)?
+            }
+            Kind::ReplicaSetSelector => selector::<LabelSelector>(kind, SourceKind::ReplicaSet, json)?,
+            Kind::StatefulSetSelector => selector::<LabelSelector>(kind, SourceKind::StatefulSet, json)?,
         })
     }
 
@@ -273,6 +301,7 @@ impl Object {
             Self::NodeClass(class) => (Kind::NodeClass, class.metadata.key()),
             Self::CapacityBuffer(buffer) => (Kind::CapacityBuffer, buffer.metadata.key()),
             Self::Blueprint(kind, blueprint) => (*kind, blueprint.metadata.key()),
+            Self::Selector(kind, source) => (*kind, source.key.clone()),
             Self::Unreadable(object) => (object.kind, object.metadata.key()),
             Self::Foreign(kind, user) => (*kind, ObjectKey::new("", &user.name)),
         }
@@ -291,6 +320,14 @@ impl Object {
             _ => None,
         }
     }
+}
+
+fn selector<S: DeserializeOwned + Into<LabelSelector>>(
+    kind: Kind,
+    source: SourceKind,
+    json: &str,
+) -> Result<Object, String> {
+    Ok(Object::Selector(kind, Box::new(parse::<SelectorManifest<S>>(json)?.into_source(source))))
 }
 
 /// Tracking the path is slow, so it is done only to explain a failure.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_api::k8s::{DeletionCostSetter, Node, ObjectKey, ObjectMeta, Pod, Surge, Taint, instance_id};
+use tenon_api::k8s::{DeletionCostSetter, DoNotDisrupt, Node, ObjectKey, ObjectMeta, Pod, Surge, Taint, instance_id};
 use tenon_api::ownership::{ClassUser, Owners};
 use tenon_api::{NodeClaim, NodePool, labels};
 use tenon_planner::Snapshot;
@@ -29,6 +29,8 @@ pub(crate) struct View {
     /// Binds that the watch has yet to confirm, by pod UID.
     assumed: BTreeMap<String, String>,
     synced: BTreeSet<Kind>,
+    /// [`Kind::SELECTORS`] are watched too.
+    pub follows_selectors: bool,
     /// What a relist under way has not shown so far.
     unseen: BTreeMap<Kind, BTreeSet<ObjectKey>>,
     pub last_error: Option<ClusterError>,
@@ -49,6 +51,8 @@ pub(crate) struct Touched {
     pub new_jobs: BTreeMap<String, Arc<Pod>>,
     /// The node and the workload of each pod that is gone, unless it was a daemon's.
     pub departures: BTreeSet<(String, String)>,
+    /// Running pods whose `karpenter.sh/do-not-disrupt` was edited.
+    pub reannotated: Vec<Arc<Pod>>,
     /// A pool, class, overlay, buffer or Lease.
     pub configuration: bool,
     /// Anything in the snapshot.
@@ -62,7 +66,7 @@ pub(crate) struct Touched {
 impl View {
     /// Whether every kind has caught up. Nothing is decided otherwise.
     pub fn is_current(&self) -> bool {
-        self.synced.len() == Kind::ALL.len()
+        self.synced.len() == Kind::ALL.len() + if self.follows_selectors { Kind::SELECTORS.len() } else { 0 }
     }
 
     pub fn distrust(&mut self) {
@@ -215,6 +219,12 @@ impl View {
                 self.touched.nodes.extend(slice.spec.node_name.clone());
                 self.snapshot.set_resource_slice(*slice);
             }
+            // A ReplicaSet's status changes with each of its pods, and its selector never.
+            Object::Selector(_, source) => {
+                if !self.snapshot.set_selector_source(*source) {
+                    return;
+                }
+            }
             Object::Foreign(_, user) => return self.keep_foreign(kind, key, user),
             kept => return self.keep(kind, key, kept),
         }
@@ -324,7 +334,10 @@ impl View {
             Kind::ResourceClaim => self.snapshot.remove_resource_claim(key),
             Kind::ResourceClaimTemplate => self.snapshot.remove_resource_claim_template(key),
             Kind::ResourceSlice => self.snapshot.remove_resource_slice(key),
-            _ => return,
+            _ => match kind.source_kind() {
+                Some(source_kind) => self.snapshot.remove_selector_source(source_kind, key),
+                None => return,
+            },
         }
         self.planner_keys.entry(kind).or_default().remove(key);
         self.touched.snapshot = true;
@@ -358,8 +371,13 @@ impl View {
         self.touched.pod_arrived |= pod.is_provisionable() && old.is_none_or(|old| !old.is_provisionable());
         if let Some(node) = &pod.node_name {
             self.touched.nodes_of_pods.insert(node.clone());
-            // The node's claim warns of an invalid surge annotation, and may have to remove Tenon's deletion cost.
+            let protection = |pod: &Pod| (pod.do_not_disrupt, pod.has_invalid_do_not_disrupt);
+            if old.is_some_and(|old| protection(old) != protection(&pod)) {
+                self.touched.reannotated.push(Arc::clone(&pod));
+            }
+            // The node's claim tells of these annotations, and may have to remove Tenon's deletion cost.
             if matches!(pod.surge.as_deref(), Some(Surge::Invalid(_)))
+                || matches!(protection(&pod), (DoNotDisrupt::For(_), _) | (_, true))
                 || pod.deletion_cost_setter == DeletionCostSetter::Tenon
             {
                 self.touched.nodes.insert(node.clone());

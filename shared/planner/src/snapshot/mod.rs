@@ -5,6 +5,7 @@
 //! | `pod_groups` | Pods grouped by what replicas share, and indexed by label |
 //! | `nodes` | Nodes with their pods and running totals |
 //! | `daemons` | The pod that each DaemonSet would create |
+//! | `default_spreads`, `scheduler` | kube-scheduler's configuration, and the constraints that it gives each pod |
 //! | `storage` | Where volumes can be mounted |
 //! | `devices` | Resource claims and slices |
 //! | `cluster` | `Snapshot`, which keeps those indexes in step |
@@ -14,6 +15,7 @@
 
 mod cluster;
 mod daemons;
+mod default_spreads;
 mod device_claims;
 mod device_objects;
 mod devices;
@@ -22,6 +24,7 @@ mod launching;
 mod node_devices;
 mod nodes;
 mod pod_groups;
+mod scheduler;
 mod services;
 mod storage;
 

@@ -14,6 +14,7 @@ mod reasons;
 mod replanning;
 mod requirements;
 mod resources;
+mod scheduler_config;
 mod services;
 mod sleep;
 #[path = "../support/mod.rs"]

@@ -6,5 +6,6 @@ pub(crate) mod devices;
 pub(crate) mod placement;
 pub mod pod_index;
 pub(crate) mod scoring;
+pub(crate) mod selectors;
 pub mod watch;
 pub mod workloads;

@@ -60,6 +60,15 @@ impl Cluster for Process {
         Ok(())
     }
 
+    async fn watch_selectors(&self) -> ClusterResult<()> {
+        self.shared.with(|world| world.watches.entry(self.id).or_default().follow(Kind::SELECTORS, &world.api));
+        Ok(())
+    }
+
+    fn scoring(&self) -> Option<tenon_api::Scoring> {
+        self.shared.with(|world| world.api.scheduler.scoring.clone())
+    }
+
     fn stop_watching(&self) {
         self.shared.with(|world| world.watches.get_mut(&self.id).map(|watches| watches.stop(world.now)));
     }
@@ -188,6 +197,10 @@ impl Cluster for Process {
     async fn record(&self, namespace: &str, event: &Value) -> ClusterResult<()> {
         let sent = event.clone();
         self.call("record", Access::Write, (namespace, event), move |world| {
+            let name = sent["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+            if world.is_audited && world.api.events.insert(name, sent.clone()).is_some() {
+                return Err(refusal(409, "already exists"));
+            }
             world.counters.events.push(sent["reason"].as_str().unwrap_or_default().to_owned());
             if let Some(history) = &mut world.history {
                 history.note_event(&sent);
