@@ -73,9 +73,9 @@ impl Pools {
         let sets_max_pods = |name: &&String| classes.get(name).is_some_and(|class| class.object.spec.sets_max_pods());
         let with_max_pods = state.view.names(Kind::NodeClass).filter(sets_max_pods).cloned().collect();
         state.view.snapshot.set_classes_with_max_pods(with_max_pods);
-        let classes = state.view.objects(Kind::NodeClass).filter_map(Object::metadata);
+        let metadata = state.view.objects(Kind::NodeClass).filter_map(Object::metadata);
         let shares =
-            classes.filter_map(|it| Some((it.name.clone(), it.annotation(labels::CONSUMABLE_SHARES)?.to_owned())));
+            metadata.filter_map(|it| Some((it.name.clone(), it.annotation(labels::CONSUMABLE_SHARES)?.to_owned())));
         if state.view.snapshot.set_consumable_shares(shares.collect()) {
             state.agenda.snapshot_changed();
         }

@@ -145,8 +145,9 @@ impl Run<'_, '_> {
                     asked.clone().map(|(index, name)| amount(index, name)).collect::<Vec<_>>().join(", ")
                 ),
             };
-            let lacks_disk =
-                asked.clone().any(|(index, name)| *name == EPHEMERAL_STORAGE && size.0[index] > most(index));
+            let lacks_disk = asked
+                .clone()
+                .any(|(index, name)| *name == Dimension::Resource(EPHEMERAL_STORAGE) && size.0[index] > most(index));
             return Some(match snapshot.node_pools.disk_sizes_in(pool).and_then(DiskSizes::limit) {
                 Some(limit) if lacks_disk => (Closeness::TooSmall, format!("{why}, and {limit}")),
                 _ => (Closeness::TooSmall, why),
