@@ -54,7 +54,14 @@ class Account:
     def launch(self, request: Json | None = None, **more: Any) -> str:
         return str(self.ec2.create_fleet(**(request or self.request()), **more)["Instances"][0]["InstanceIds"][0])
 
-    def launch_eks(self, kubelet: Json | None = None, choice: Json | None = None, name: str = "lab") -> str:
+    def launch_eks(
+        self,
+        kubelet: Json | None = None,
+        choice: Json | None = None,
+        name: str = "lab",
+        variant: str = "standard",
+        **data: Any,
+    ) -> str:
         """An AL2023 instance that is told to join the cluster of that name."""
         described, choice = self._lab.aws("eks").describe_cluster(name="lab")["cluster"], choice or override("m5.large")
         cluster = {
@@ -67,10 +74,10 @@ class Account:
         config = json.dumps({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec})
         architecture = TYPES[choice["InstanceType"]]["ProcessorInfo"]["SupportedArchitectures"][-1]
         parameter = (
-            f"/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/{architecture}/standard/recommended/image_id"
+            f"/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/{architecture}/{variant}/recommended/image_id"
         )
         image = self._lab.aws("ssm").get_parameter(Name=parameter)["Parameter"]["Value"]
-        return self.launch(self.request(choice, user_data=config, ImageId=image))
+        return self.launch(self.request(choice, user_data=config, ImageId=image, **data))
 
     def errors(self, request: Json) -> list[str]:
         return [error["ErrorCode"] for error in self.ec2.create_fleet(**request)["Errors"]]

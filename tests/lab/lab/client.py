@@ -29,10 +29,11 @@ _GROUPS = {
     "policy/v1": ("poddisruptionbudgets",),
     "coordination.k8s.io/v1": ("leases",),
     "autoscaling.x-k8s.io/v1beta1": ("capacitybuffers",),
+    "resource.k8s.io/v1": ("deviceclasses", "resourceslices", "resourceclaims", "resourceclaimtemplates"),
     "karpenter.sh/v1": ("nodepools", "nodeclaims"),
     "karpenter.k8s.aws/v1": ("ec2nodeclasses",),
 }
-_CLUSTER_SCOPED = ("nodes", "nodeclaims", "nodepools", "ec2nodeclasses")
+_CLUSTER_SCOPED = ("nodes", "nodeclaims", "nodepools", "ec2nodeclasses", "deviceclasses", "resourceslices")
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
 
 
@@ -120,12 +121,13 @@ class Kubernetes:
         return [pod for pod in pods if pod["status"]["phase"] == "Running"]
 
     def wipe(self) -> None:
-        """Removes workloads, nodes and Karpenter's kinds, overriding finalizers."""
+        """Removes workloads, nodes, devices and Karpenter's kinds, overriding finalizers."""
         workloads = (*_GROUPS["apps/v1"], "jobs", "poddisruptionbudgets", "pods", "capacitybuffers", "podtemplates")
+        kinds = (*workloads, "resourceclaims", "resourceclaimtemplates", *_CLUSTER_SCOPED, "events")
         now = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 
         def gone() -> bool:
-            left = {kind: found for kind in (*workloads, *_CLUSTER_SCOPED, "events") if (found := self.all(kind))}
+            left = {kind: found for kind in kinds if (found := self.all(kind))}
             for kind, resources in left.items():
                 for held in (each["metadata"] for each in resources if each["metadata"].get("finalizers")):
                     self.send("PATCH", kind, held["name"], {"metadata": {"finalizers": None}})

@@ -109,6 +109,7 @@ class ControlPlane:
         flags = {
             "etcd-servers": etcd,
             "feature-gates": gates.FLAG,
+            "runtime-config": gates.ALPHA_APIS,
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
             "secure-port": port,

@@ -1,6 +1,7 @@
 """Feature gates that the lab's Kubernetes leaves off, and that a newer release turns on by default.
 
-These are the ones that bear on pods, binding, nodes or scheduling, and need no alpha or beta API group.
+These are the ones that bear on pods, binding, nodes or scheduling, and need no alpha or beta API group once they are on
+by default.
 """
 
 _ON_FROM = {
@@ -18,6 +19,7 @@ _ON_FROM = {
     "1.36": (
         "DRAConsumableCapacity",
         "DRADeviceBindingConditions",
+        "DRADeviceTaints",
         "DRAExtendedResource",
         "DRAPartitionableDevices",
         "ResourceHealthStatus",
@@ -25,4 +27,6 @@ _ON_FROM = {
     "1.37": ("MaxUnavailableStatefulSet", "StorageCapacityScoring"),
 }
 
+# In 1.34, DRADeviceTaints makes the scheduler wait for a list of DeviceTaintRules.
+ALPHA_APIS = "resource.k8s.io/v1alpha3=true"
 FLAG = ",".join(f"{gate}=true" for gates in _ON_FROM.values() for gate in gates)

@@ -107,7 +107,8 @@ class Kubelets:
     async def _register(self, instance: Instance) -> Json:
         node = registration(instance, self._cluster)
         name = node["metadata"]["name"]
-        self._pods[name] = Pods(self._api, node, boot_of(instance).kubelet.get("allowedUnsafeSysctls", ()))
+        unsafe_sysctls = boot_of(instance).kubelet.get("allowedUnsafeSysctls", ())
+        self._pods[name] = Pods(self._api, instance, node, unsafe_sysctls)
         await self._api.insist("POST", "/api/v1/nodes", node)
         self.node_names[instance.id] = name
         return node

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import aiohttp
 
+from lab.cloud.ec2.instances import Instance
+from lab.cluster import drivers
 from lab.cluster.admission import Usage, refusal, shortages
 from lab.cluster.api import STRATEGIC_PATCH, Api, ApiError
 from lab.common import Json, spawn, timestamp
@@ -15,8 +17,9 @@ RUN_SECONDS = "lab.tenon.sh/run-seconds"
 
 
 class Pods:
-    def __init__(self, api: Api, node: Json, unsafe_sysctls: Sequence[str]) -> None:
+    def __init__(self, api: Api, instance: Instance, node: Json, unsafe_sysctls: Sequence[str]) -> None:
         self._api, self._unsafe_sysctls, self._used = api, unsafe_sysctls, Usage()
+        self._instance = instance
         self.node = node  # as last seen
         self._admitted: dict[str, Usage] = {}  # a pod that was refused or has ended holds nothing
         self._evictable: dict[str, Json] = {}  # running pods that are not critical, by their names alone
@@ -82,9 +85,16 @@ class Pods:
 
     async def _run(self, pod: Json) -> None:
         await self._report(pod, _status(pod, running=True) | {"startTime": timestamp()})
+        if drivers.DRIVER in pod["metadata"].get("labels", {}):
+            spawn(self._publish_devices(pod))
         if seconds := _seconds(pod, RUN_SECONDS):
             await asyncio.sleep(seconds)
             await self._report(pod, _status(pod, running=False))
+
+    async def _publish_devices(self, pod: Json) -> None:
+        await asyncio.sleep(_seconds(pod, drivers.PUBLISH_SECONDS, default=1))
+        if self.alive and pod["metadata"]["uid"] in self._admitted:
+            await drivers.publish(self._api, self._instance, pod)
 
     async def _remove(self, pod: Json) -> None:
         await asyncio.sleep(min(_seconds(pod, SHUTDOWN_SECONDS), pod["metadata"].get("deletionGracePeriodSeconds", 0)))
@@ -107,11 +117,11 @@ def _path(pod: Json) -> str:
     return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
 
 
-def _seconds(pod: Json, annotation: str) -> float:
+def _seconds(pod: Json, annotation: str, default: float = 0) -> float:
     try:
-        return float(pod["metadata"].get("annotations", {}).get(annotation, 0))
+        return float(pod["metadata"].get("annotations", {}).get(annotation, default))
     except ValueError:
-        return 0
+        return default
 
 
 def _status(pod: Json, running: bool) -> Json:

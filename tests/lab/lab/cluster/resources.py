@@ -11,6 +11,7 @@ from lab.cloud.ec2.machines import TYPES
 from lab.cluster.userdata import Boot
 from lab.common import Json
 
+DEVICE_PLUGINS = "lab.tenon.sh/device-plugins"
 _SUFFIXES = (
     {"n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000), "": Fraction(1)}
     | {letter: Fraction(1000**power) for power, letter in enumerate("kMGTPE", 1)}
@@ -70,6 +71,8 @@ def capacity(instance: Instance, boot: Boot) -> Counter[str]:
             "ephemeral-storage": _storage(instance, machine, boot),
         }
     )
+    if boot.labels.get(DEVICE_PLUGINS) == "none":
+        return total
     return total + Counter({name: count * _ONE for name, count in _devices(instance, machine).items()})
 
 
