@@ -348,3 +348,12 @@ fn a_very_large_plan_is_stored_in_parts_and_still_gets_exactly_its_nodes() {
         assert_eq!((times.iter().filter(|time| *time == first).count(), world.counters.launches), (300, 320));
     });
 }
+
+#[test]
+fn a_node_gets_its_type_s_labels_though_a_new_process_finds_its_instance_first() {
+    in_every_style(|sim| {
+        sim.world().faults.at_next.insert("create_fleet", tenon_simulator::faults::Fault::CrashAfter);
+        sim.serve(plain_pod());
+        assert_eq!(sim.world().api.node(NODE).unwrap().metadata.label("karpenter.k8s.aws/instance-cpu"), Some("2"));
+    });
+}

@@ -9,7 +9,7 @@ use crate::lifecycle::inventory::VISIBILITY_LAG;
 use crate::lifecycle::step::{Trigger, fill_in_size};
 use crate::ports::cloud::{Instance, InstanceState};
 use crate::state::Chore;
-use crate::state::record::claim::EndReason;
+use crate::state::record::claim::{EndReason, Stage};
 use crate::time::{before, minutes, seconds};
 
 use super::adoption::claim_for;
@@ -46,6 +46,8 @@ impl Lifecycle<'_> {
         let must_have_joined_at = VISIBILITY_LAG.after(instance.launched_at);
         match (record.claim(name), record.tombstones.get(name)) {
             (Some(_), _) if self.fleet.is_launching(name) => {}
+            // Its type's labels come from its class. The replay of its launch waits for that too, and then finds it.
+            (Some(claim), _) if claim.stage() == Stage::Launching && !self.config.classes.are_known() => {}
             (Some(claim), _) if claim.launch.is_some() => self.notify(name, Trigger::InstanceFound(instance)),
             (Some(_), _) => self.end_stray(instance, &format!("claim {name} has another instance")),
             // The answer is older than the end of this very instance.
