@@ -6,6 +6,7 @@
 //! | `pools`, `classes`, `reports` | Load NodePools with the instance types that their classes offer |
 //! | `class_edits` | The drift that a later version of a class would cause |
 //! | `nodes`, `ownership` | Load Nodes and NodeClaims, and set other controllers' apart |
+//! | `shared_gpus` | Allows for the nodes whose GPUs are shared |
 //! | `pods`, `workload`, `autoscalers`, `admission` | Load Pods, and create those that workloads would |
 //! | `controllers` | Names the workload that a pod belongs to |
 //! | `storage`, `volumes` | Load volumes, and bind new claims to them |
@@ -34,6 +35,7 @@ mod pods;
 mod pools;
 mod reports;
 mod selectors;
+mod shared_gpus;
 pub mod skipped;
 mod storage;
 pub mod story;

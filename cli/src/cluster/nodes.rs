@@ -10,6 +10,7 @@ use tenon_planner::{ClaimedNode, Lifecycle, Managed, Snapshot, SnapshotNode};
 
 use super::classes::Classes;
 use super::objects::{Objects, manifests};
+use super::shared_gpus;
 use crate::error::BadInput;
 
 manifests!(Node, NodeClaim);
@@ -25,7 +26,7 @@ pub fn load(objects: &Objects, classes: &Classes, snapshot: &mut Snapshot) -> Re
     let owners = super::ownership::owners(objects);
     let mut has_node = vec![false; claims.len()];
     for found in objects.each::<Node>("Node") {
-        let (object, node) = found?;
+        let (object, mut node) = found?;
         let index = by_node.get(&node.spec.provider_id).or_else(|| by_node.get(&node.metadata.name)).copied();
         if let Some(index) = index {
             has_node[index] = true;
@@ -35,24 +36,27 @@ pub fn load(objects: &Objects, classes: &Classes, snapshot: &mut Snapshot) -> Re
         let expires_at = expiry(&node, claim, snapshot);
         let is_foreign = owners.is_foreign_node(&node.metadata, &node.spec.provider_id);
         let is_deleting = node.metadata.is_deleting();
-        let mut node = describe(node, claim, classes);
+        let mut seen = describe(&mut node, claim, classes);
         if is_foreign {
-            (node.managed, node.leaving) = (None, is_deleting);
+            (seen.managed, seen.leaving) = (None, is_deleting);
         }
-        if let Some(managed) = &mut node.managed {
+        if let Some(managed) = &mut seen.managed {
             managed.expires_at = expires_at;
         }
-        if node.allocatable.is_empty() && !size_by_type(&mut node, snapshot) && is_written_by_hand {
+        if seen.allocatable.is_empty() && !size_by_type(&mut seen, snapshot) && is_written_by_hand {
             return Err(object.error("status.allocatable: is missing, and no pool offers the node's instance type"));
         }
-        snapshot.set_node(node);
+        shared_gpus::apply(&mut seen, &node, claim, snapshot);
+        snapshot.set_node(seen);
     }
     // An instance that is still booting has room for pending pods.
     for (claim, _) in claims.iter().zip(has_node).filter(|(claim, has_node)| !has_node && is_booting(claim)) {
         let mut node = Node::default();
         node.metadata.name.clone_from(&claim.metadata.name);
         node.spec.taints.clone_from(&claim.spec.taints);
-        snapshot.set_node(SnapshotNode { ready: false, ..describe(node, Some(claim), classes) });
+        let mut seen = SnapshotNode { ready: false, ..describe(&mut node, Some(claim), classes) };
+        shared_gpus::apply(&mut seen, &node, Some(claim), snapshot);
+        snapshot.set_node(seen);
     }
     Ok(())
 }
@@ -75,14 +79,14 @@ fn is_booting(claim: &NodeClaim) -> bool {
 }
 
 /// A Node that is silent on a matter, as one written by hand is, counts as healthy and settled.
-fn describe(mut node: Node, claim: Option<&NodeClaim>, classes: &Classes) -> SnapshotNode {
+fn describe(node: &mut Node, claim: Option<&NodeClaim>, classes: &Classes) -> SnapshotNode {
     let unclaimed = NodeClaim::default();
     let NodeClaim { metadata, spec, status } = claim.unwrap_or(&unclaimed);
     let hostname = (labels::HOSTNAME.to_owned(), node.metadata.name.clone());
     for (key, value) in metadata.labels.clone().into_iter().chain([hostname]) {
         node.metadata.labels.entry(key).or_insert(value);
     }
-    let managed = node.metadata.label(labels::NODE_POOL).map(|pool| managed(pool, &node, claim, classes));
+    let managed = node.metadata.label(labels::NODE_POOL).map(|pool| managed(pool, node, claim, classes));
     let claimed = ClaimedNode {
         labels: &metadata.labels,
         spec,
@@ -91,7 +95,7 @@ fn describe(mut node: Node, claim: Option<&NodeClaim>, classes: &Classes) -> Sna
         is_registered: true,
         is_initialized: managed.as_ref().is_none_or(|managed| managed.lifecycle != Lifecycle::Starting),
     };
-    let mut seen = SnapshotNode::of_claim(&node.metadata.name, claimed, Some(&node));
+    let mut seen = SnapshotNode::of_claim(&node.metadata.name, claimed, Some(node));
     if seen.capacity.is_empty() {
         seen.capacity = seen.allocatable.clone();
     } else if seen.allocatable.is_empty() {
@@ -134,6 +138,7 @@ fn size_by_type(node: &mut SnapshotNode, snapshot: &Snapshot) -> bool {
         snapshot.pools().iter().filter(|pool| own_pool == Some(&pool.object.metadata.name)).collect();
     if pools.is_empty() {
         pools.extend(snapshot.pools());
+        pools.sort_by_key(|pool| pool.object.shares_gpus());
     }
     let mut types = pools.into_iter().flat_map(|pool| &pool.instance_types.types);
     let Some(found) = types.find(|found| Some(&found.name) == node.labels.get(labels::INSTANCE_TYPE)) else {

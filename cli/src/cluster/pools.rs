@@ -40,7 +40,11 @@ pub fn load(
             output::warn(format_args!("NodePool {} can launch nothing: {cause}", object.metadata.name));
         }
         let asleep = object.sleep().ok().and_then(|sleep| sleep.notice(now));
-        Pool { object, not_ready: asleep.or(from_class.not_ready), ..from_class }
+        let instance_types = match object.gpu_sharing() {
+            Ok(Some(sharing)) => Arc::new(sharing.applied_to(&from_class.instance_types)),
+            _ => from_class.instance_types,
+        };
+        Pool { object, instance_types, not_ready: asleep.or(from_class.not_ready) }
     });
     snapshot.set_pools(pools.collect());
     snapshot.set_classes_with_max_pods(classes.names_with_max_pods().collect());

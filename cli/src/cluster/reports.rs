@@ -10,6 +10,7 @@ use tenon_machines::Reported;
 
 use super::classes::Classes;
 use super::objects::Objects;
+use super::shared_gpus;
 use crate::error::BadInput;
 
 /// What Nodes report, by class.
@@ -45,6 +46,9 @@ pub fn load(objects: &Objects, pools: &[NodePool], classes: &Classes) -> Result<
         let (label, mut report) = (|key| node.metadata.label(key), Reported::by(&node));
         let pool = pools.iter().find(|pool| Some(&*pool.metadata.name) == label(labels::NODE_POOL));
         let Some((pool, instance_type)) = pool.zip(label(labels::INSTANCE_TYPE)) else { continue };
+        if pool.shares_gpus() || shared_gpus::at_launch(&node, None, Some(pool)).is_some() {
+            report.forget_gpus();
+        }
         let class = &pool.spec.template.spec.node_class_ref.name;
         let is_current = label(labels::NODE_CLASS).is_none_or(|own| own == class)
             && !outdated.contains(&node.metadata.name)

@@ -20,6 +20,7 @@ mod nodes;
 mod output;
 mod scheduler_config;
 mod settings;
+mod shared_gpus;
 mod simulate;
 mod skipped;
 mod spread;

@@ -1,6 +1,6 @@
 //! Instance types and their offerings, as one node class would run them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -46,9 +46,20 @@ pub struct InstanceTypes {
     /// Lists the values of the well-known labels that a launch can choose for any type, such as tenancy. The first
     /// value is preferred.
     pub choices: BTreeMap<String, Vec<String>>,
+    /// The ids of the capacity reservations with dedicated tenancy.
+    pub dedicated_reservations: BTreeSet<String>,
     pub extras: Extras,
     /// The zones where nothing is available because no subnet of the class has addresses to spare.
     pub zones_without_addresses: Vec<String>,
+}
+
+impl InstanceTypes {
+    /// Returns whether a node with this value of the tenancy label can be launched as the offering. EC2 fills a
+    /// reservation only with instances of the reservation's own tenancy.
+    pub fn allows_tenancy(&self, offering: &Offering, tenancy: Option<&str>) -> bool {
+        let is_dedicated = tenancy == Some("dedicated");
+        offering.reservation.as_ref().is_none_or(|it| self.dedicated_reservations.contains(&it.id) == is_dedicated)
+    }
 }
 
 /// What a node costs beside its instance, in dollars an hour.

@@ -35,6 +35,12 @@ pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 /// On an EC2NodeClass, the `consumableShares` with which NVIDIA's DRA driver runs.
 pub const CONSUMABLE_SHARES: &str = "karpenter.k8s.aws/nvidia-consumable-capacity";
 pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+pub const GPU_NAME: &str = "karpenter.k8s.aws/instance-gpu-name";
+pub const GPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-gpu-manufacturer";
+pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
+pub const GPU_MEMORY: &str = "karpenter.k8s.aws/instance-gpu-memory";
+/// Says whether the instance type supports Nitro Enclaves.
+pub const NITRO_SANDBOX: &str = "karpenter.k8s.aws/nitro-sandbox";
 pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
 pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
 pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
@@ -61,6 +67,10 @@ pub const MIN_SAVING: &str = "tenon.sh/min-saving";
 pub const MAX_PRICE: &str = "tenon.sh/max-price-per-hour";
 pub const NODE_FEE: &str = "tenon.sh/node-fee-per-hour";
 pub const ANTICIPATE: &str = "tenon.sh/anticipate";
+pub const GPU_REPLICAS: &str = "tenon.sh/gpu-replicas";
+pub const GPU_RENAME: &str = "tenon.sh/gpu-rename";
+pub const MIG_LAYOUT: &str = "tenon.sh/mig-layout";
+pub const MIG_STRATEGY: &str = "tenon.sh/mig-strategy";
 pub const CANARY_WAIT: &str = "tenon.sh/canary-wait";
 pub const ROLLOUT_BY_ZONE: &str = "tenon.sh/rollout-by-zone";
 pub const REPLACE_ON_REBALANCE: &str = "tenon.sh/replace-on-rebalance";

@@ -7,6 +7,7 @@
 //! | `validation`, `invalid` | The rules of pools, claims and overlays, and the error for a broken rule |
 //! | `crd`, `crd_rules` | The generated CRDs, and their CEL rules |
 //! | `pool_settings`, `min_saving`, `sleep`, `spread` | The `tenon.sh/` annotations that configure a pool |
+//! | `gpu_sharing`, `enclaves` | What a node with shared GPUs advertises, and how a pod asks for Nitro Enclaves |
 //! | `budget`, `window` | Disruption budgets, and the cron windows that they share with `sleep` |
 //! | `pause` | The condition that shows `tenon pause` on a pool |
 //! | `ownership` | Which controller owns a pool, a claim or a Node |
@@ -34,6 +35,8 @@ mod decimal;
 pub mod digest;
 pub mod disk;
 pub mod duration;
+pub mod enclaves;
+pub mod gpu_sharing;
 pub mod instance_type;
 mod invalid;
 pub mod k8s;

@@ -2,7 +2,7 @@
 
 use crate::decimal::parse_decimal;
 use crate::requirements::Requirements;
-use crate::{CapacityType, Duration, Invalid, NodePool, Spread, labels};
+use crate::{CapacityType, Duration, Invalid, Labels, NodePool, Spread, labels};
 
 const DEFAULT_CANARY_WAIT: Duration = Duration::from_secs(120);
 const DEFAULT_SPOT_SHARE: f64 = 25.0;
@@ -12,14 +12,22 @@ pub fn parse_price(text: &str) -> Result<f64, String> {
     parse_decimal(text.trim()).ok_or_else(|| format!("{text:?} is not an amount of dollars an hour, like \"12.50\""))
 }
 
+pub(crate) fn setting<T>(
+    annotations: &Labels,
+    key: &str,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<Option<T>, Invalid> {
+    let parsed = annotations.get(key).map(String::as_str).map(parse).transpose();
+    parsed.map_err(|message| Invalid::new(format!("metadata.annotations[{key}]"), message))
+}
+
 impl NodePool {
     pub(crate) fn setting<T>(
         &self,
         key: &str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Result<Option<T>, Invalid> {
-        let parsed = self.metadata.annotation(key).map(parse).transpose();
-        parsed.map_err(|message| Invalid::new(format!("metadata.annotations[{key}]"), message))
+        setting(&self.metadata.annotations, key, parse)
     }
 
     /// Returns the most that the pool's nodes may cost together, in dollars an hour.
@@ -95,6 +103,6 @@ fn parse_percentage(text: &str) -> Result<f64, String> {
     percent.ok_or_else(|| format!("{text:?} is not a percentage up to 100, like \"25%\""))
 }
 
-fn parse_switch(text: &str) -> Result<bool, String> {
+pub(crate) fn parse_switch(text: &str) -> Result<bool, String> {
     text.trim().parse().map_err(|_| format!("{text:?} is neither \"true\" nor \"false\""))
 }

@@ -16,7 +16,7 @@ pub const HUGE_PAGES: &str = "hugepages-";
 /// This resource appears only in a pool's limits and status.
 pub const NODES: &str = "nodes";
 /// Every node has these resources. Any other is an extended resource.
-pub(crate) const BUILT_IN: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
+pub const BUILT_IN: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]

@@ -4,7 +4,7 @@ use aws_sdk_ec2::operation::create_launch_template::builders::CreateLaunchTempla
 use aws_sdk_ec2::types::{
     CapacityReservationPreference, CapacityReservationTarget, ConnectionTrackingSpecificationRequest,
     LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateCapacityReservationSpecificationRequest,
-    LaunchTemplateCpuOptionsRequest, LaunchTemplateEbsBlockDeviceRequest,
+    LaunchTemplateCpuOptionsRequest, LaunchTemplateEbsBlockDeviceRequest, LaunchTemplateEnclaveOptionsRequest,
     LaunchTemplateIamInstanceProfileSpecificationRequest, LaunchTemplateInstanceMarketOptionsRequest,
     LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateInstanceMetadataTagsState,
     LaunchTemplateInstanceNetworkInterfaceSpecificationRequest, LaunchTemplatePlacementRequest,
@@ -65,6 +65,9 @@ fn data(template: &LaunchTemplate) -> RequestLaunchTemplateData {
         .monitoring(LaunchTemplatesMonitoringRequest::builder().enabled(template.detailed_monitoring).build())
         .metadata_options(metadata(&template.metadata_options))
         .set_cpu_options(cpu_options)
+        .set_enclave_options(
+            template.enclaves.then(|| LaunchTemplateEnclaveOptionsRequest::builder().enabled(true).build()),
+        )
         .placement(placement(template))
         .capacity_reservation_specification(reservation(template))
         .set_instance_market_options(market(template))

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
+use tenon_api::labels::GPU_COUNT;
 use tenon_api::node_class::{Alias, AmiFamily, AmiRequirement, AmiStatus};
 use tenon_api::{Labels, labels};
 
 use crate::Arch;
-use crate::type_labels::{ACCELERATOR_COUNT, GPU_COUNT};
+use crate::type_labels::ACCELERATOR_COUNT;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -7,11 +7,11 @@ use std::ops::Range;
 use tenon_api::k8s::Taint;
 use tenon_api::node_class::AmiFamily;
 use tenon_api::resources::PODS;
-use tenon_api::{CapacityType, EC2NodeClass, InstanceTypes, Labels, OfferingKey, Resources, labels};
+use tenon_api::{CapacityType, EC2NodeClass, InstanceTypes, Labels, OfferingKey, Resources, enclaves, labels};
 
 use crate::user_data::{self, Registration};
 use crate::{
-    CapacityReservation, Catalog, ClusterInfo, FleetConfig, FleetOverride, FleetRequest, LaunchTemplate,
+    CapacityReservation, Catalog, ClusterInfo, Feature, FleetConfig, FleetOverride, FleetRequest, LaunchTemplate,
     ReservationMarket, ResolvedClass, capacity, disks, tags, template, type_labels,
 };
 
@@ -188,7 +188,11 @@ impl<'a> LaunchInput<'a> {
             (offering.available || room == Room::Taken)
                 && (&offering.zone, offering.capacity_type) == (&key.zone, key.capacity_type)
                 && offering.reservation.as_ref().map(|reservation| &reservation.id) == key.reservation_id.as_ref()
+                && self.types.allows_tenancy(offering, self.labels.get(labels::TENANCY).map(String::as_str))
         })?;
+        if enclaves::are_requested(self.requests) && !self.catalog.spec(&key.instance_type)?.has(Feature::Enclaves) {
+            return None;
+        }
         let reservation = match &key.reservation_id {
             Some(id) => Some(self.resolved.reservation(id)?),
             None => None,
@@ -241,6 +245,7 @@ impl<'a> LaunchInput<'a> {
             detailed_monitoring: class.detailed_monitoring.unwrap_or(false),
             nested_virtualization: class.nested_virtualization(),
             dedicated: self.labels.get(labels::TENANCY).is_some_and(|tenancy| tenancy == "dedicated"),
+            enclaves: enclaves::are_requested(self.requests),
             placement_group_id: resolved.placement_group.as_ref().map(|group| group.id.clone()),
             partition: self.labels.get(type_labels::PARTITION).and_then(|number| number.parse().ok()),
             reservation: template_key.reservation.map(|reservation| (reservation.id.clone(), reservation.market)),
@@ -266,7 +271,7 @@ impl<'a> LaunchInput<'a> {
             labels::RESERVATION_ID,
             labels::RESERVATION_TYPE,
             labels::RESERVATION_INTERRUPTIBLE,
-            type_labels::NITRO_SANDBOX,
+            labels::NITRO_SANDBOX,
         ];
         let mut labels = self.labels.clone();
         labels.retain(|key, _| !key.starts_with(type_labels::PREFIX) && !per_node.contains(&key.as_str()));

@@ -58,6 +58,7 @@ pub fn instance_types(
         types,
         zone_ids,
         choices: choices(resolved),
+        dedicated_reservations: resolved.reservations.iter().filter(|r| r.dedicated).map(|r| r.id.clone()).collect(),
         extras: extras::of(&class.spec, resolved),
         zones_without_addresses: full.map(|zone| (*zone).to_owned()).collect(),
     }
@@ -134,11 +135,11 @@ impl OfferingBuilder<'_> {
             let reserved = offering(CapacityType::Reserved, on_demand.unwrap_or(1.0) / RESERVED_DIVISOR);
             let reservations =
                 self.resolved.reservations.iter().filter(|r| r.instance_type == spec.name && r.zone == zone);
-            // EC2 fills a reservation only with an instance of its platform and tenancy.
+            // EC2 fills a reservation only with an instance of its platform.
             let platform = if image_family(self.class).is_windows() { "Windows" } else { "Linux/UNIX" };
             let is_custom = image_family(self.class) == AmiFamily::Custom;
-            let reservations = reservations
-                .filter(|r| !r.dedicated && (is_custom || r.platform.as_ref().is_none_or(|name| name == platform)));
+            let reservations =
+                reservations.filter(|r| is_custom || r.platform.as_ref().is_none_or(|name| name == platform));
             offerings.extend(reservations.map(|reservation| in_reservation(reserved.clone(), reservation)));
         }
         offerings

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tenon_api::gpu_sharing::is_gpu_resource;
 use tenon_api::k8s::Node;
 use tenon_api::resources::{CPU, EPHEMERAL_STORAGE, HUGE_PAGES, MEMORY, PODS};
 use tenon_api::{InstanceType, InstanceTypes, Quantity, Resources};
@@ -36,6 +37,11 @@ impl Reported {
             capacity: stated.iter().filter(is_positive).filter(|(name, _)| is_known(name)).collect(),
             allocatable: allocatable.iter().filter(is_positive).filter(|(name, _)| !is_device(name)).collect(),
         }
+    }
+
+    /// For a node whose GPUs are shared. What it reports of them says nothing about other pools of its class.
+    pub fn forget_gpus(&mut self) {
+        self.capacity.0.retain(|name, _| !is_gpu_resource(name));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -21,6 +21,9 @@ pub struct LaunchTemplate {
     pub detailed_monitoring: bool,
     pub nested_virtualization: Option<Switch>,
     pub dedicated: bool,
+    /// It is left out when false, so that the templates of stored launches keep their names.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub enclaves: bool,
     pub placement_group_id: Option<String>,
     pub partition: Option<i32>,
     pub reservation: Option<(String, ReservationMarket)>,

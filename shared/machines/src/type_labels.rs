@@ -5,11 +5,9 @@ use tenon_api::{Labels, labels};
 use crate::{Device, Feature, InstanceSpec};
 
 pub(crate) const PREFIX: &str = "karpenter.k8s.aws/instance-";
-pub(crate) const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
 pub(crate) const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
 pub(crate) const PLACEMENT_GROUP: &str = "karpenter.k8s.aws/placement-group-id";
 pub(crate) const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
-pub(crate) const NITRO_SANDBOX: &str = "karpenter.k8s.aws/nitro-sandbox";
 
 pub(crate) fn of(spec: &InstanceSpec) -> Labels {
     let (family, size) = spec.name.split_once('.').unwrap_or((&spec.name, ""));
@@ -43,7 +41,7 @@ pub(crate) fn of(spec: &InstanceSpec) -> Labels {
     let general = [
         (labels::INSTANCE_TYPE, spec.name.clone()),
         (labels::ARCH, spec.arch.as_str().to_owned()),
-        (NITRO_SANDBOX, spec.has(Feature::Enclaves).to_string()),
+        (labels::NITRO_SANDBOX, spec.has(Feature::Enclaves).to_string()),
     ];
     let hardware = hardware.into_iter().filter_map(|(name, value)| value.map(|value| ([PREFIX, name].concat(), value)));
     hardware.chain(general.map(|(key, value)| (key.to_owned(), value))).collect()

@@ -54,7 +54,10 @@ fn choose(
     // A claim's requests already count its DaemonSets.
     let offerings =
         PoolOfferings::new(&pool, template, std::iter::empty(), snapshot.node_pools.overlays(), i64::MAX, &disks);
-    if offerings.offers.is_empty() {
+    let mut of_its_tenancy = offerings.everything();
+    let tenancy = labels.get(tenon_api::labels::TENANCY).map(String::as_str);
+    offerings.reserved_for_other_tenancy(tenancy).for_each(|offer| of_its_tenancy.remove(offer));
+    if of_its_tenancy.is_clear() {
         return Err("no available instance type meets the claim's requirements".to_owned());
     }
     let holds = |offer: &OfferId| {
@@ -64,7 +67,7 @@ fn choose(
             .iter()
             .all(|(name, amount)| amount.milli() <= offerings.room(offerings.shape(*offer), name))
     };
-    let holding: Vec<OfferId> = (0..offerings.offers.len()).filter(holds).collect();
+    let holding: Vec<OfferId> = of_its_tenancy.ones().filter(holds).collect();
     if holding.is_empty() {
         let ceiling = if disks.grown.is_empty() && !storage.is_zero() { disks.limit() } else { None };
         let ceiling = ceiling.map(|limit| format!("; {limit}")).unwrap_or_default();

@@ -5,7 +5,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `input`, `plan`, `settings` | What callers pass in and get back |
-//! | `projection` | Turns a Node and its claim into the planner's input |
+//! | `projection`, `shared_gpus` | Turns a Node and its claim into the planner's input |
 //! | `amounts`, `price`, `ids`, `interner` | Resource amounts, prices and identifiers that are cheap to compare |
 //! | `selection`, `daemon` | Which nodes a pod or a DaemonSet may run on |
 //! | `device_demand` | What pods ask of a node's devices |
@@ -48,6 +48,7 @@ mod projection;
 mod recent_evictions;
 mod selection;
 mod settings;
+mod shared_gpus;
 mod slot_class;
 mod snapshot;
 mod solve;
@@ -74,6 +75,7 @@ pub use prepaid::coverage;
 pub use projection::ClaimedNode;
 pub use recent_evictions::RecentEvictions;
 pub use settings::PlanSettings;
+pub use shared_gpus::DeclaredGpus;
 pub use snapshot::Snapshot;
 pub use solve::provision;
 pub use unusable_pools::pools_without_instance_types;

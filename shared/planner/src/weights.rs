@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::Serialize;
 use tenon_api::Resources;
+use tenon_api::gpu_sharing::is_gpu_resource;
+use tenon_api::labels::GPU_COUNT;
 use tenon_api::resources::{CPU, MEMORY};
 
 use crate::SnapshotNode;
@@ -14,7 +16,6 @@ const HIGHEST_WEIGHT: f64 = 1e6;
 const NEURON: &str = "aws.amazon.com/neuron";
 /// A Neuron device can be asked for whole or by the core.
 const NEURON_CORE: &str = "aws.amazon.com/neuroncore";
-const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
 
 /// CPUs, GiB of memory and GPUs.
 pub type Amounts = [f64; 3];
@@ -66,10 +67,8 @@ fn units(resources: &Resources, name: &str) -> f64 {
     resources.get(name).milli().max(0) as f64 / 1000.0
 }
 
-/// NVIDIA's plug-in names slices of a GPU `gpu.shared`, or `mig-` and their size.
 fn is_accelerator(name: &str) -> bool {
-    ["nvidia.com/gpu", "nvidia.com/gpu.shared", "amd.com/gpu", "habana.ai/gaudi", NEURON].contains(&name)
-        || name.starts_with("nvidia.com/mig-")
+    is_gpu_resource(name) || ["amd.com/gpu", "habana.ai/gaudi", NEURON].contains(&name)
 }
 
 fn amounts(resources: &Resources) -> Amounts {

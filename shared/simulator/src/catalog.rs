@@ -76,7 +76,10 @@ fn catalog() -> Catalog {
             addresses_per_interface: 10,
             network_cards: 1,
             gpus: (gpus > 0).then_some(gpu).into_iter().collect(),
-            features: [Feature::OnDemand, Feature::Spot].into_iter().collect(),
+            features: [Feature::OnDemand, Feature::Spot]
+                .into_iter()
+                .chain((cpus >= 4).then_some(Feature::Enclaves))
+                .collect(),
             ..InstanceSpec::default()
         });
         catalog.zones.insert(name.to_owned(), ZONES.map(str::to_owned).into());

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use tenon_api::labels;
 use tenon_api::node_class::BlockDeviceMapping;
 use tenon_engine::ports::cloud::{CloudError, CloudErrorKind, FleetOutcome, Impairment, Instance, InstanceState};
-use tenon_machines::{FleetConfig, FleetOverride, FleetRequest};
+use tenon_machines::{CapacityReservation, FleetConfig, FleetOverride, FleetRequest, LaunchTemplate};
 
 use crate::catalog::{CLUSTER, size_of};
 use crate::clock::minutes;
@@ -60,6 +60,10 @@ pub struct Ec2 {
     pub grown_disks: BTreeMap<String, u32>,
     /// Gives the bytes of the file system on a grown volume of so many bytes.
     pub file_system_on: Option<fn(i64) -> i64>,
+    /// What each template that was ever made holds.
+    pub(crate) template_contents: BTreeMap<String, LaunchTemplate>,
+    /// A class with a selector for reservations finds all of them. `free` is the size of each.
+    pub reservations: Vec<CapacityReservation>,
     pub profiles: BTreeMap<String, Timestamp>,
     /// The profiles that classes name, which are not Tenon's to list or delete.
     pub(crate) users_profiles: BTreeSet<String>,
@@ -142,6 +146,19 @@ impl Ec2 {
         self.machines.values().filter(|machine| machine.shut_down_at.is_none() && machine.claim().is_some())
     }
 
+    pub(crate) fn free_in(&self, reservation: &CapacityReservation) -> u32 {
+        let inside = self.owned().filter(|machine| machine.instance.reservation_id.as_ref() == Some(&reservation.id));
+        reservation.free.saturating_sub(u32::try_from(inside.count()).unwrap_or(u32::MAX))
+    }
+
+    fn obstacle_in_reservation(&self, config: &FleetConfig) -> Option<&'static str> {
+        let reservation = self.reservations.iter().find(|it| Some(&it.id) == config.reservation_id.as_ref())?;
+        if self.template_contents.get(&config.template)?.dedicated != reservation.dedicated {
+            return Some("InvalidParameterCombination");
+        }
+        (self.free_in(reservation) == 0).then_some("ReservationCapacityExceeded")
+    }
+
     pub(crate) fn obstacle(
         &self,
         request: &FleetRequest,
@@ -159,6 +176,7 @@ impl Ec2 {
         (self.fleet_error)
             .or(self.cpu_quota.is_some_and(|quota| cpus_after() > quota).then_some("VcpuLimitExceeded"))
             .or((!has_profile).then_some("InvalidParameterValue"))
+            .or_else(|| self.obstacle_in_reservation(config))
             .or(is_short.then_some("InsufficientInstanceCapacity"))
     }
 }

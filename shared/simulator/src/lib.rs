@@ -13,7 +13,7 @@
 //! | [`manifests`], `queries` | What a user applies, and what a test asks |
 //! | [`world`] | All state outside Tenon |
 //! | [`history`] | The life of every pod, and every eviction |
-//! | [`kubernetes`], [`ec2`], [`table`], [`functions`], [`prometheus`] | The state of each service |
+//! | [`kubernetes`], [`ec2`], [`table`], [`functions`], [`prometheus`], [`plugins`] | The state of each service |
 //! | [`faults`], [`evidence`], [`calls`] | What may go wrong, what the audit remembers, and what Tenon has called |
 //! | [`catalog`], [`region`] | The tests' small region, and what any region must tell |
 //! | [`clock`], [`journal`], [`random`] | Virtual time, the log and the random streams |
@@ -32,6 +32,7 @@ pub mod journal;
 pub mod kubernetes;
 mod lambda;
 pub mod manifests;
+pub mod plugins;
 pub mod ports;
 pub mod prometheus;
 mod queries;

@@ -1,13 +1,16 @@
 //! The objects that a user applies.
 
 use serde_json::{Value, json};
+use tenon_api::gpu_sharing::GpuSharing;
 use tenon_api::k8s::{ObjectKey, Taint, TaintEffect};
 use tenon_api::{Labels, labels};
 use tenon_engine::ports::object::Kind;
 
 use crate::catalog::{CLUSTER, TYPES, ZONES};
+use crate::clock::seconds;
 use crate::kubernetes::api::merge;
 use crate::kubernetes::workloads::ReplicaSet;
+use crate::plugins::GpuSetup;
 use crate::world::World;
 
 /// The name of the pool and of its class.
@@ -15,6 +18,8 @@ pub const POOL: &str = "default";
 
 /// A pod with this label takes all of its grace period to exit.
 pub const SLOW_EXIT: &str = "simulator.tenon.sh/slow-exit";
+
+pub const PLUGIN_CONFIG: &str = "nvidia.com/device-plugin.config";
 
 pub const CSI_DRIVER: &str = "ebs.csi.aws.com";
 
@@ -157,6 +162,18 @@ impl World {
 
     pub fn annotate_pool(&mut self, key: &str, value: Option<&str>) {
         self.api.edit(Kind::NodePool, POOL, &json!({"metadata": {"annotations": {key: value}}}));
+    }
+
+    /// A configuration of NVIDIA's software, for the nodes whose [`PLUGIN_CONFIG`] has this name. It is given as the
+    /// annotations that would declare it.
+    pub fn configure_gpus(&mut self, name: &str, annotations: &Value) {
+        self.note(format_args!("the GPU configuration {name} is {annotations}"));
+        let annotations = serde_json::from_value(annotations.clone()).unwrap_or_default();
+        let sharing = GpuSharing::declared_in(&annotations).ok().flatten().unwrap_or_default();
+        let label = (PLUGIN_CONFIG.to_owned(), name.to_owned());
+        self.plugins.gpu_setups.retain(|setup| setup.label != label);
+        self.plugins.gpu_setups.push(GpuSetup { label, sharing, delay: seconds(45), has_feature_discovery: true });
+        self.stir();
     }
 
     pub fn annotate_class(&mut self, key: &str, value: &str) {

@@ -102,6 +102,7 @@ async fn run_world(shared: Shared) {
             world.run_due_happenings();
             if world.controllers_are_due() {
                 world.run_kubelets();
+                world.run_device_plugins();
                 world.run_controllers();
             }
             world.send_changes();

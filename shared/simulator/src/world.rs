@@ -22,6 +22,7 @@ use crate::journal::Journal;
 use crate::kubernetes::api::Api;
 use crate::kubernetes::watch::Watches;
 use crate::kubernetes::workloads::Workloads;
+use crate::plugins::Plugins;
 use crate::prometheus::Prometheus;
 use crate::random::Streams;
 use crate::region::Region;
@@ -56,6 +57,7 @@ pub struct World {
     pub device_drivers: DeviceDrivers,
     pub region: Arc<dyn Region>,
     pub ec2: Ec2,
+    pub plugins: Plugins,
     pub table: Table,
     /// A process that starts while there is one pushes to it.
     pub prometheus: Option<Prometheus>,
@@ -92,6 +94,7 @@ impl World {
             device_drivers: DeviceDrivers { delay: Some(seconds(15)), given: Vec::new() },
             region: Arc::new(SmallRegion::default()),
             ec2: Ec2::default(),
+            plugins: Plugins::default(),
             table: Table::default(),
             prometheus: None,
             functions,

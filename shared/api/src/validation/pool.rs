@@ -3,7 +3,7 @@
 use super::findings::Findings;
 use super::requirements::{WrittenIn, check_node_label};
 use crate::node_pool::{Budget, MAX_BUDGETS, MAX_LABELS, TemplateMeta};
-use crate::{Invalid, NodePool, label_syntax, labels, resources};
+use crate::{Invalid, NodePool, gpu_sharing, label_syntax, labels, resources};
 
 /// Any other `tenon.sh/` annotation on a pool is refused, so that a misspelt setting is not silently ignored.
 const POOL_ANNOTATIONS: &[&str] = &[
@@ -11,6 +11,10 @@ const POOL_ANNOTATIONS: &[&str] = &[
     labels::CANARY_WAIT,
     labels::ROLLOUT_BY_ZONE,
     labels::REPLACE_ON_REBALANCE,
+    labels::GPU_REPLICAS,
+    labels::GPU_RENAME,
+    labels::MIG_LAYOUT,
+    labels::MIG_STRATEGY,
     labels::NODE_FEE,
     labels::MIN_SAVING,
     labels::MAX_PRICE,
@@ -30,6 +34,7 @@ impl NodePool {
         // The name becomes the value of a label on every node.
         found.check("metadata.name", label_syntax::check_value(&self.metadata.name));
         found.pool_annotations(self);
+        found.gpu_sharing(self);
         found.template_metadata(&spec.template.metadata);
         found.class_ref("spec.template.spec", &node.node_class_ref);
         found.requirements("spec.template.spec", &node.requirements, WrittenIn::Pool);
@@ -68,6 +73,25 @@ impl Findings {
         for key in pool.metadata.annotations.keys().filter(|key| key.starts_with("tenon.sh/")) {
             let field = format_args!("metadata.annotations[{key}]");
             self.require(POOL_ANNOTATIONS.contains(&key.as_str()), field, "is not a setting that Tenon knows");
+        }
+    }
+
+    fn gpu_sharing(&mut self, pool: &NodePool) {
+        let template = &pool.spec.template;
+        self.0.extend(pool.gpu_sharing().err());
+        for key in gpu_sharing::annotations_among(&template.metadata.annotations).keys() {
+            self.add(format_args!("spec.template.metadata.annotations[{key}]"), "belongs in the pool's own metadata");
+        }
+        if !pool.shares_gpus() {
+            return;
+        }
+        // Tenon would write either kind on the Node.
+        let given = template.metadata.labels.keys().map(|key| (format!("metadata.labels[{key}]"), key));
+        let required = template.spec.requirements.iter().enumerate();
+        let required = required.map(|(index, it)| (format!("spec.requirements[{index}].key"), &it.key));
+        for (field, key) in given.chain(required).filter(|(_, key)| gpu_sharing::is_discovered_label(key)) {
+            let remedy = format!("pods may select it without this, and {} chooses a GPU", labels::GPU_NAME);
+            self.add(format_args!("spec.template.{field}"), format_args!("GPU feature discovery sets {key}; {remedy}"));
         }
     }
 

@@ -4,6 +4,7 @@
 
 mod budgets;
 mod buffers;
+mod gpu_sharing;
 mod ownership;
 mod parsers;
 mod pod_fields;

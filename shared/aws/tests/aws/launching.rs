@@ -72,7 +72,7 @@ async fn a_template_carries_every_setting_and_may_exist_already() {
         "interfaces": [{"card": 0, "device": 0, "kind": "interface"}, {"card": 1, "device": 0, "kind": "efa-only"}],
         "securityGroupIds": ["sg-1"], "prefixCount": 2, "publicIp": false, "connectionTracking": {"udpTimeout": 30},
         "nestedVirtualization": "enabled", "dedicated": true, "placementGroupId": "pg-1", "partition": 2,
-        "tags": {"a": "b"},
+        "enclaves": true, "tags": {"a": "b"},
     }))
     .unwrap();
     let fake = Fake::new(|_| ec2_error(400, "InvalidLaunchTemplateName.AlreadyExistsException", ""));
@@ -83,6 +83,7 @@ async fn a_template_carries_every_setting_and_may_exist_already() {
         ("", "ImageId=ami-1 UserData=YWJj IamInstanceProfile.Name=p CpuOptions.NestedVirtualization=enabled"),
         ("BlockDeviceMapping.1.", "DeviceName=/dev/xvda Ebs.VolumeSize=94 Ebs.VolumeType=gp3"),
         ("MetadataOptions.", "HttpTokens=required HttpPutResponseHopLimit=1 InstanceMetadataTags=disabled"),
+        ("EnclaveOptions.", "Enabled=true"),
         ("Placement.", "Tenancy=dedicated GroupId=pg-1 PartitionNumber=2"),
         ("CapacityReservationSpecification.", "CapacityReservationPreference=none"),
         ("NetworkInterface.1.", "SecurityGroupId.1=sg-1 AssociatePublicIpAddress=false Ipv6AddressCount=1"),
@@ -92,6 +93,16 @@ async fn a_template_carries_every_setting_and_may_exist_already() {
     ] {
         call.assert_has(&format!("LaunchTemplateData.{part}"), pairs);
     }
+}
+
+#[tokio::test]
+async fn a_template_for_a_dedicated_reservation_names_both_and_has_no_enclaves_unasked() {
+    let reservation = Some(("cr-1".to_owned(), tenon_machines::ReservationMarket::OnDemand));
+    let fake = Fake::new(|call| ec2(call, ""));
+    fake.aws().create_template(&LaunchTemplate { dedicated: true, reservation, ..Default::default() }).await.unwrap();
+    let target = "CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId=cr-1";
+    let expected = format!("Placement.Tenancy=dedicated {target} EnclaveOptions.Enabled=");
+    fake.calls("CreateLaunchTemplate")[0].assert_has("LaunchTemplateData.", &expected);
 }
 
 #[tokio::test]

@@ -247,6 +247,9 @@ impl Classes {
         let class = self.0.get_mut(claim.class()).filter(|class| launched.class_hash.as_ref() == Some(&class.hash))?;
         let (mut report, instance_type) = (Reported::by(node), &claim.offering.instance_type);
         let disk = grown_gib(&claim.labels).map(|gib| (gib, report.take_storage())).filter(|(_, it)| !it.is_empty());
+        if claim.gpu_sharing().is_some() || state.view.pool_of(claim).is_some_and(|it| it.shares_gpus()) {
+            report.forget_gpus();
+        }
         let known = state.record.learned.get(claim.class());
         let is_known = |known: &Learned| {
             learning::covers(known, launched, instance_type, &report)

@@ -30,7 +30,9 @@ pub(crate) fn health_in(pool: &NodePool, view: &View, record: &Record) -> PoolHe
     let class = view.metadata(Kind::NodeClass, &pool.spec.template.spec.node_class_ref.name);
     let generations = (pool.metadata.generation.unwrap_or(0), class.and_then(|meta| meta.generation).unwrap_or(0));
     let health = record.health.copy_of(&pool.metadata.name);
-    if health.generations == generations { health } else { PoolHealth { generations, ..PoolHealth::default() } }
+    let gpu_sharing = tenon_api::gpu_sharing::annotations_among(&pool.metadata.annotations);
+    let is_current = health.generations == generations && health.gpu_sharing == gpu_sharing;
+    if is_current { health } else { PoolHealth { generations, gpu_sharing, ..PoolHealth::default() } }
 }
 
 fn is_unhealthy(health: &PoolHealth) -> bool {
@@ -57,6 +59,10 @@ pub(crate) fn registration_condition(health: &PoolHealth) -> Condition {
 pub(super) fn note_registration(claim: &Claim, failure: Option<&str>, state: &mut State<'_>) -> bool {
     let Some(pool) = state.view.pool_of(claim) else { return false };
     let mut health = health_of(pool, state);
+    // With no earlier node to show that the plugin works, a second try would only pay for the same mistake.
+    if failure.is_some() && claim.gpus_are_overdue && health.outcomes.is_empty() {
+        health.outcomes.push(false);
+    }
     health.outcomes.push(failure.is_none());
     health.outcomes.drain(..health.outcomes.len().saturating_sub(4));
     if !is_unhealthy(&health) {
@@ -70,7 +76,10 @@ pub(super) fn note_registration(claim: &Claim, failure: Option<&str>, state: &mu
         (launches.last_failure, launches.message) = (state.now, message.to_owned());
         // A launch that fails costs nothing, and a long pause would outlast an outage of EC2.
         let longest = minutes(if claim.instance.is_some() { 30 } else { 1 });
-        launches.until = backoff(minutes(1), longest, launches.failures).after(state.now);
+        // Each try of a plugin that is set up wrongly pays for GPUs for half an hour.
+        let (first, longest) =
+            if claim.gpus_are_overdue { (minutes(30), minutes(6 * 60)) } else { (minutes(1), longest) };
+        launches.until = backoff(first, longest, launches.failures).after(state.now);
     }
     state.record.health.put(&pool.metadata.name, health)
 }

@@ -7,6 +7,7 @@
 //! | [`devices`] | What DRA drivers have published on real nodes |
 //! | `addresses` | What a new node takes from its subnet |
 //! | `pools`, [`health`] | Which NodePools may launch, and how their launches and moves have gone |
+//! | `shared_types` | The types of a pool that shares its GPUs |
 //! | `offerings` | Offerings that have just failed |
 //! | `zonal_shift` | Zones that AWS has shifted the cluster away from |
 //! | `buffers` | The size of each CapacityBuffer |
@@ -22,6 +23,7 @@ mod karpenter_leases;
 mod learning;
 mod offerings;
 mod pools;
+mod shared_types;
 mod zonal_shift;
 
 use std::collections::BTreeSet;

@@ -9,6 +9,7 @@ use tenon_planner::Pool;
 
 use super::classes::Classes;
 use super::health::{error_lapses_at, health_of};
+use super::shared_types::SharedTypes;
 use crate::ports::object::{Kind, Object};
 use crate::state::record::claim::Claim;
 use crate::state::record::rows::PoolHealth;
@@ -23,6 +24,7 @@ pub(crate) struct Pools {
     /// The name of every pool, valid or not, at the last refresh.
     names: Vec<String>,
     overlays: Vec<NodeOverlay>,
+    shared_types: SharedTypes,
 }
 
 /// A status write must not look like a change of the object.
@@ -50,6 +52,7 @@ impl Pools {
     pub(super) fn refresh(&mut self, classes: &Classes, state: &mut State<'_>) -> Next {
         let (mut pools, mut next) = (Vec::new(), Next::Done);
         self.sleeping.clear();
+        let mut earlier_types = std::mem::take(&mut self.shared_types);
         for pool in state.view.pools().filter(|pool| pool.validate().is_empty()) {
             if let Ok(sleep) = pool.sleep() {
                 next = next.or(sleep.next_change(state.now).into());
@@ -60,13 +63,14 @@ impl Pools {
             let lapses_at = error_lapses_at(&health_of(pool, state));
             next = next.or(retry).or(lapses_at.filter(|time| *time > state.now).into());
             let class = classes.get(&pool.spec.template.spec.node_class_ref.name);
+            let of_class = class.map(|class| class.types.clone()).unwrap_or_default();
             pools.push(Pool {
                 object: NodePool {
                     metadata: without_version(&pool.metadata),
                     spec: pool.spec.clone(),
                     ..NodePool::default()
                 },
-                instance_types: class.map(|class| class.types.clone()).unwrap_or_default(),
+                instance_types: self.shared_types.derive(pool, of_class, &mut earlier_types),
                 not_ready,
             });
         }

@@ -1,10 +1,12 @@
 //! New claims, each with its client token and its exact request to EC2.
 
 use tenon_api::node_claim::ClaimResources;
-use tenon_api::{CapacityType, GrownDisk, NodeClaim, NodeClaimSpec, NodePool, labels};
+use tenon_api::requirements::Requirements;
+use tenon_api::{CapacityType, GrownDisk, Labels, NodeClaim, NodeClaimSpec, NodePool, gpu_sharing, labels};
 use tenon_machines::{LaunchTemplate, ResolvedClass};
 use tenon_planner::{LaunchOption, PlannedNode};
 
+use super::awaited_labels::awaited_labels;
 use super::context::Lifecycle;
 use super::counting::count_creation;
 use super::step::add_offering_labels;
@@ -29,6 +31,16 @@ pub(crate) struct NewClaim {
 
 fn highest_price(options: &[LaunchOption]) -> Option<f64> {
     options.iter().map(|option| option.price).reduce(f64::max)
+}
+
+/// A launch takes its tenancy from the labels, and a NodeClaim made by hand may have only a requirement.
+fn with_required_tenancy(object: &NodeClaim) -> Labels {
+    let mut given = object.metadata.labels.clone();
+    let requirements = Requirements::from(&object.spec.requirements[..]);
+    if requirements.get(labels::TENANCY).is_some_and(|allowed| !allowed.admits(Some("default"))) {
+        given.entry(labels::TENANCY.to_owned()).or_insert_with(|| "dedicated".to_owned());
+    }
+    given
 }
 
 impl Lifecycle<'_> {
@@ -122,8 +134,8 @@ impl Lifecycle<'_> {
             return Err(unmet.message);
         }
         let types = self.config.classes.get(class).map(|class| class.types.clone()).unwrap_or_default();
-        let (mut options, disk) =
-            tenon_planner::launch_options_with_disk(snapshot, &object.spec, &object.metadata.labels, &types)?;
+        let given = with_required_tenancy(object);
+        let (mut options, disk) = tenon_planner::launch_options_with_disk(snapshot, &object.spec, &given, &types)?;
         if let Some(pool) = object.metadata.label(labels::NODE_POOL) {
             if let Some(notice) = self.config.pools.sleep_notice(pool) {
                 return Err(format!("NodePool {pool} has no nodes while {notice}"));
@@ -135,7 +147,7 @@ impl Lifecycle<'_> {
             name: object.metadata.name.clone(),
             created_at: self.state.now,
             reason: "a NodeClaim asked for it".to_owned(),
-            labels: object.metadata.labels.clone(),
+            labels: given,
             spec: object.spec.clone(),
             offering: options.first().ok_or("no instance type meets its requirements")?.offering.clone(),
             max_price: highest_price(&options),
@@ -222,6 +234,7 @@ fn from_plan(planned: &PlannedNode, pool: &NodePool) -> Claim {
     let template = &pool.spec.template;
     let mut annotations = template.metadata.annotations.clone();
     annotations.insert(labels::POOL_HASH.to_owned(), pool.template_hash());
+    annotations.extend(gpu_sharing::annotations_among(&pool.metadata.annotations));
     annotations.insert(labels::MIN_VALUES_RELAXED.to_owned(), planned.min_values_relaxed.to_string());
     if !planned.device_drivers.is_empty() {
         annotations.insert(labels::REQUESTED_DRA_DRIVERS.to_owned(), planned.device_drivers.join(","));
@@ -243,6 +256,7 @@ fn from_plan(planned: &PlannedNode, pool: &NodePool) -> Claim {
         allocatable: planned.allocatable.clone(),
         max_price: highest_price(&planned.options),
         slots: planned.slots.clone(),
+        awaited_labels: if pool.shares_gpus() { awaited_labels(planned) } else { Default::default() },
         held: planned.hold,
         ..Claim::default()
     }

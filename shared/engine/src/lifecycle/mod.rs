@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `answers` | Takes answers from EC2, the API server and the interruption function to the claims that they concern |
 //! | `unclaimed` | Instances, Nodes and NodeClaims that have no claim |
-//! | `creation` | New claims |
+//! | `creation`, `awaited_labels` | New claims |
 //! | `claims` | Runs a step, carries out its intents, and stores the claim |
 //! | `history` | Notes a launch, an end and the workloads for the history |
 //! | `counting` | The metrics of claims |
@@ -15,6 +15,7 @@
 //! | `step` | The pure function that moves a claim through its stages |
 
 mod answers;
+mod awaited_labels;
 mod claims;
 mod context;
 mod counting;

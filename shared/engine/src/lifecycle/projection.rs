@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use tenon_api::k8s::Node;
 use tenon_api::labels;
-use tenon_planner::{ClaimedNode, Drift, Managed, SnapshotNode};
+use tenon_planner::{ClaimedNode, DeclaredGpus, Drift, Managed, SnapshotNode};
 
 use super::context::Lifecycle;
 use crate::state::Next;
@@ -44,6 +44,8 @@ impl Lifecycle<'_> {
         seen.open_since = claim.opened_at.and(seen.open_since.max(claim.opened_at));
         seen.slots.clone_from(&claim.slots);
         seen.managed = claim.pool().map(|pool| self.managed(claim, pool, node));
+        let (pool, sharing) = (self.state.view.pool_of(claim).map(|pool| &**pool), claim.gpu_sharing());
+        seen.share_gpus(DeclaredGpus { pool, at_launch: sharing.as_ref(), are_overdue: claim.gpus_are_overdue }, node);
         self.set_snapshot_node(seen);
     }
 
@@ -108,6 +110,9 @@ impl Lifecycle<'_> {
                 pinned_until: if self.config.is_observing() { None } else { Some(Timestamp::MAX) },
                 ..Managed::default()
             });
+            let pool = seen.managed.as_ref().and_then(|managed| self.state.view.pool(&managed.pool));
+            let declared = DeclaredGpus { pool: pool.map(|pool| &**pool), at_launch: None, are_overdue: false };
+            seen.share_gpus(declared, Some(node));
         }
         self.set_snapshot_node(seen);
         if awaits_match { Next::At(seconds(2).after(self.state.now)) } else { Next::Done }

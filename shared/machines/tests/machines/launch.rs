@@ -177,6 +177,32 @@ fn the_claim_s_labels_choose_tenancy_and_partition() {
 }
 
 #[test]
+fn a_dedicated_node_goes_into_a_dedicated_reservation_only() {
+    let mut fixture = Fixture::al2023("");
+    fixture.labels.insert(labels::TENANCY.into(), "dedicated".into());
+    for (id, dedicated) in [("cr-1", false), ("cr-2", true)] {
+        let capacity = reservation(id, 1, ReservationMarket::OnDemand);
+        fixture.resolved.reservations.push(tenon_machines::CapacityReservation { dedicated, ..capacity });
+    }
+    let template = fixture.prepare(&[reserved("cr-1"), reserved("cr-2")]).unwrap().templates.remove(0);
+    assert_eq!((template.dedicated, template.reservation.unwrap().0), (true, "cr-2".to_owned()));
+}
+
+#[test]
+fn a_request_for_an_enclave_turns_them_on_and_leaves_out_types_without_them() {
+    let plain = Fixture::al2023("").template("m5.xlarge");
+    assert!(!serde_json::to_string(&plain).unwrap().contains("enclaves"), "stored launches would get other names");
+    for name in ["eks.amazonaws.com/nip-slots", "eks.amazonaws.com/nitro-sandbox", "aws.ec2.nitro/nitro_enclaves"] {
+        let mut fixture = Fixture::al2023("");
+        fixture.requests.set(name, tenon_api::Quantity::from_units(1));
+        let launch = fixture.prepare(&[(key("m5.large", Spot), 0.1), (key("m5.xlarge", Spot), 0.2)]).unwrap();
+        let overrides = launch.request.configs.iter().flat_map(|config| &config.overrides);
+        assert_eq!(overrides.map(|it| &*it.instance_type).collect::<Vec<_>>(), ["m5.xlarge"]);
+        assert!(launch.templates[0].enclaves);
+    }
+}
+
+#[test]
 fn a_reservation_for_another_platform_or_tenancy_is_not_used() {
     for (platform, dedicated, expected) in
         [("Linux/UNIX", false, false), ("Windows", false, true), ("Linux/UNIX", true, true)]

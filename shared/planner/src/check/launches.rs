@@ -10,6 +10,7 @@ use tenon_api::{CapacityType, GrownDisk, OfferingKey, Quantity, Resources, label
 use super::capacity::{FreeCapacity, daemons_on, less};
 use super::devices::with_backed_resources;
 use super::disks::check_disk;
+use super::hardware::{matches_tenancy, shares_as_declared, supports_enclaves};
 use super::target_nodes::NodeVariant;
 use crate::snapshot::EBS_DRIVER;
 use crate::{Options, PlannedNode, Pool, Snapshot, SnapshotNode};
@@ -53,6 +54,8 @@ impl<'a> CheckedOffering<'a> {
         let offering = offering
             .filter(|offering| offering.available && !snapshot.node_pools.blocked.contains(key))
             .ok_or_else(absent)?;
+        shares_as_declared(pool, instance_type, given)?;
+        matches_tenancy(pool, offering, given)?;
         let bare =
             NodeVariant::Offered { given: Rc::default(), catalog: &pool.instance_types, instance_type, offering };
         if let Some((label, value)) = given.iter().find(|(key, value)| bare.label(key).is_some_and(|is| is != *value)) {
@@ -182,7 +185,7 @@ impl<'a> Launch<'a> {
         {
             return Err("it lacks its pool's labels".to_owned());
         }
-        Ok(())
+        supports_enclaves(node, &self.variants)
     }
 }
 

@@ -7,6 +7,7 @@
 //! | `devices` | Whether pods can have their devices |
 //! | `capacity` | Whether pods fit on a node and may run there |
 //! | `disks` | Whether a new node may have its grown disk |
+//! | `hardware` | Whether an offering can have its shared GPUs, enclaves and tenancy |
 //! | `launches` | Whether a pool may launch a node, within its limits and caps |
 //! | `changes` | What a plan does to the cluster |
 //! | `pod_selector` | Which pods a spread constraint or an affinity term is about |
@@ -20,6 +21,7 @@ mod capacity;
 mod changes;
 mod devices;
 mod disks;
+mod hardware;
 mod launches;
 mod pod_selector;
 mod target_nodes;

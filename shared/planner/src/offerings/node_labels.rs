@@ -134,6 +134,13 @@ impl Template {
         self.choose(key, self.open.get(key)?)
     }
 
+    /// Returns the tenancy of a new node for a pod with these requirements.
+    pub fn tenancy_for(&self, wanted: &Requirements) -> Option<String> {
+        let key = labels::TENANCY;
+        let Some(open) = self.open.get(key) else { return self.fixed.get(key).cloned() };
+        self.choose(key, &wanted.get(key).map_or_else(|| open.clone(), |wanted| open.intersection(wanted)))
+    }
+
     /// Returns true if a node of this offering can meet the condition, given suitable values for the open keys.
     pub fn may_meet(&self, type_offering: &TypeOffering<'_>, key: &str, values: &ValueSet) -> bool {
         self.decides(key, values).unwrap_or_else(|| values.admits(type_offering.label(key)))

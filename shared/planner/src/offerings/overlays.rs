@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use tenon_api::requirements::{Requirements, ValueSet};
 use tenon_api::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS};
-use tenon_api::{NodeOverlay, Resources};
+use tenon_api::{NodeOverlay, Resources, enclaves, labels};
 
 use super::node_labels::{Template, TypeOffering};
 use crate::Pool;
@@ -118,8 +118,11 @@ impl Overlays {
         list_price
     }
 
+    /// An overlay cannot give enclaves to a type that does not support them.
     pub fn capacity(&self, holds: &impl Fn(&str, &ValueSet) -> bool) -> Resources {
         let lightest_first = self.in_force.iter().rev().filter(|one| !one.capacity.is_empty() && one.applies(holds));
-        lightest_first.flat_map(|overlay| overlay.capacity.iter()).collect()
+        let is_possible =
+            |name: &str| !enclaves::is_resource(name) || holds(labels::NITRO_SANDBOX, &ValueSet::only("true"));
+        lightest_first.flat_map(|overlay| overlay.capacity.iter()).filter(|(name, _)| is_possible(name)).collect()
     }
 }

@@ -10,7 +10,9 @@ use tenon_api::k8s::HostPort;
 use tenon_api::labels::GROWN_DISK;
 use tenon_api::requirements::{Requirements, ValueSet, canonical_key};
 use tenon_api::resources::{EPHEMERAL_STORAGE, HUGE_PAGES, MEMORY, NODES};
-use tenon_api::{CapacityType, DiskSizes, GrownDisk, InstanceType, InstanceTypes, OfferingKey, Quantity, Resources};
+use tenon_api::{
+    CapacityType, DiskSizes, GrownDisk, InstanceType, InstanceTypes, OfferingKey, Quantity, Resources, enclaves,
+};
 
 use super::node_labels::{OFFERING_KEYS, Template, TypeOffering, type_label};
 use super::overlays::Overlays;
@@ -76,8 +78,12 @@ impl Shape {
         all
     }
 
-    pub fn allocatable(&self, instance_type: &InstanceType) -> Resources {
+    /// A node has enclaves only if it is launched for pods that request them.
+    pub fn allocatable(&self, instance_type: &InstanceType, requests: &Resources) -> Resources {
         let mut all = self.with_overlay_capacity(&instance_type.allocatable);
+        if !enclaves::are_requested(requests) {
+            all.0.retain(|name, _| !enclaves::is_resource(name));
+        }
         all.set(MEMORY, allocatable(instance_type, &self.additions, MEMORY));
         self.disk.inspect(|disk| all.set(EPHEMERAL_STORAGE, disk.allocatable));
         all
@@ -417,6 +423,12 @@ impl PoolOfferings {
             }
         }
         None
+    }
+
+    /// Returns the offers in reservations that a node of this tenancy cannot fill.
+    pub fn reserved_for_other_tenancy(&self, tenancy: Option<&str>) -> impl Iterator<Item = OfferId> {
+        let is_other = move |id: &OfferId| !self.catalog.allows_tenancy(self.type_offering(*id).offering, tenancy);
+        self.reserved.iter().copied().filter(is_other)
     }
 
     pub fn without(&self, blocked: &BTreeSet<OfferingKey>) -> FixedBitSet {

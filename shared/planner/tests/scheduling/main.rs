@@ -5,6 +5,7 @@ mod checker;
 mod daemon_affinity;
 mod devices;
 mod disks;
+mod hardware;
 mod host_spread;
 mod launches;
 mod pools;

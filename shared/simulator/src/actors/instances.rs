@@ -55,9 +55,13 @@ impl World {
             instance.capacity_type = request.capacity_type;
             instance.subnet_id.clone_from(&choice.subnet_id);
             instance.image_id.clone_from(&config.image_id);
+            instance.reservation_id.clone_from(&config.reservation_id);
             instance.profile = self.ec2.templates.get(&config.template).map(|(_, profile)| profile.clone());
         }
         self.attach_volumes(&config.template, &id);
+        if self.ec2.template_contents.get(&config.template).is_some_and(|template| template.enclaves) {
+            self.plugins.with_enclaves.insert(id.clone());
+        }
         if let Some(&code) = request.tags.get(labels::NODE_POOL).and_then(|pool| self.ec2.deaths_at_launch.get(pool)) {
             let id = id.clone();
             self.after(seconds(2), move |world| world.fail_at_launch(&id, code));

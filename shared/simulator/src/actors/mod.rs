@@ -5,6 +5,7 @@ mod controllers;
 mod daemon_sets;
 mod deployments;
 mod device_drivers;
+mod device_plugins;
 mod disks;
 mod instances;
 mod jobs;

@@ -13,8 +13,8 @@ use tenon_engine::ports::cloud::{
     InstanceState, NodeEvent, OwnedResource,
 };
 use tenon_machines::{
-    ClusterInfo, FleetRequest, InstanceSpec, LaunchTemplate, OnDemandPrices, ResolvedClass, SecurityGroup, SpotPrices,
-    TypeZones,
+    CapacityReservation, ClusterInfo, FleetRequest, InstanceSpec, LaunchTemplate, OnDemandPrices, ResolvedClass,
+    SecurityGroup, SpotPrices, TypeZones,
 };
 
 use super::process::{PortError, Process, SHORTEST_FREEZE, TIMEOUT};
@@ -52,6 +52,10 @@ impl World {
             if let Some(&size) = self.ec2.subnet_sizes.get(&subnet.zone) {
                 (subnet.size, subnet.free_addresses) = (size, size.saturating_sub(self.addresses_in(&subnet.zone)));
             }
+        }
+        if !class.spec.capacity_reservation_selector_terms.is_empty() {
+            let as_now = |it: &CapacityReservation| CapacityReservation { free: self.ec2.free_in(it), ..it.clone() };
+            found.reservations.extend(self.ec2.reservations.iter().map(as_now));
         }
         ResolvedClass {
             security_groups: vec![SecurityGroup { id: SECURITY_GROUP.to_owned(), ..SecurityGroup::default() }],
@@ -110,11 +114,13 @@ impl Cloud for Process {
 
     async fn create_template(&self, template: &LaunchTemplate) -> CloudResult<()> {
         let (name, profile) = (template.name.clone(), template.instance_profile.clone());
+        let contents = template.clone();
         let efas = template.interfaces.iter().filter(|it| it.kind != tenon_machines::InterfaceKind::Interface).count();
         let volumes = template.block_devices.clone();
         self.ask("create_template", Access::Write, &template.name, move |world| {
             world.ec2.template_efas.insert(name.clone(), efas);
             world.ec2.template_volumes.insert(name.clone(), volumes);
+            world.ec2.template_contents.insert(name.clone(), contents);
             world.ec2.templates.entry(name).or_insert((world.now, profile));
         })
         .await

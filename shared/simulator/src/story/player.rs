@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tenon_api::k8s::ObjectKey;
-use tenon_api::{EC2NodeClass, OfferingKey, Resources};
+use tenon_api::{EC2NodeClass, OfferingKey, Resources, labels};
 use tenon_engine::ports::object::{Kind, Object};
 use tenon_engine::ports::store::{Item, Key, Write};
 
@@ -18,6 +18,7 @@ use crate::functions::Functions;
 use crate::history::History;
 use crate::journal::Journal;
 use crate::kubernetes::workloads::{Deployment, Job, StatefulSet, uid_of};
+use crate::plugins::GpuSetup;
 use crate::simulation::Simulation;
 use crate::world::World;
 
@@ -103,7 +104,15 @@ fn set_up(story: &Story, journal: Journal) -> World {
     for (_, stored) in world.api.list(Kind::NodeClass).chain(world.api.list(Kind::NodePool)) {
         match &stored.object {
             Object::NodeClass(class) => classes.push(EC2NodeClass::clone(class)),
-            Object::NodePool(pool) => world.startup_taints.extend_from_slice(&pool.spec.template.spec.startup_taints),
+            Object::NodePool(pool) => {
+                world.startup_taints.extend_from_slice(&pool.spec.template.spec.startup_taints);
+                world.plugins.gpu_setups.extend(pool.gpu_sharing().into_iter().flatten().map(|sharing| GpuSetup {
+                    label: (labels::NODE_POOL.to_owned(), pool.metadata.name.clone()),
+                    sharing,
+                    delay: SignedDuration::ZERO,
+                    has_feature_discovery: true,
+                }));
+            }
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use tenon_simulator::catalog::{TYPES, ZONES};
 use tenon_simulator::clock::{minutes, seconds};
 use tenon_simulator::ec2::Boot;
 use tenon_simulator::kubernetes::api::merge;
-use tenon_simulator::manifests::{POOL, SLOW_EXIT, capacity_types, claiming, pod, startup_taint};
+use tenon_simulator::manifests::{PLUGIN_CONFIG, POOL, SLOW_EXIT, capacity_types, claiming, pod, startup_taint};
 use tenon_simulator::world::World;
 
 /// It outweighs the default pool, and has a class of its own.
@@ -58,6 +58,10 @@ pub fn draw(world: &mut World) {
     }
     if world.random.cluster.chance(0.15) {
         configure_scheduler(world);
+    }
+    // The simulated DRA driver would run on the shared GPUs too.
+    if world.random.cluster.chance(0.15) && !world.workloads.replica_sets.contains_key("train") {
+        add_shared_gpu_pool(world);
     }
 }
 
@@ -185,6 +189,26 @@ fn add_batch_pool(world: &mut World) {
     world.add_pool(BATCH_POOL, POOL, &json!({"template": template, "disruption": disruption}));
     let spec = json!({"nodeSelector": {"team": BATCH_POOL}, "tolerations": [{"key": "team", "operator": "Exists"}]});
     draw_workload(world, BATCH_POOL, json!({"spec": spec}));
+}
+
+/// Only the workload of its name comes here, and each of its pods wants a share of a GPU.
+fn add_shared_gpu_pool(world: &mut World) {
+    const NAME: &str = "shared-gpus";
+    let (replicas, is_renamed) = (world.random.cluster.pick(["2", "4"]), world.random.cluster.chance(0.5));
+    let sharing = json!({labels::GPU_REPLICAS: replicas, labels::GPU_RENAME: is_renamed.to_string()});
+    let spec = json!({"taints": [{"key": NAME, "effect": "NoSchedule"}]});
+    let template = json!({"metadata": {"labels": {PLUGIN_CONFIG: NAME}}, "spec": spec});
+    let disruption = draw_disruption(world);
+    world.add_pool(NAME, POOL, &json!({"template": template, "disruption": disruption}));
+    world.api.edit(Kind::NodePool, NAME, &json!({"metadata": {"annotations": sharing}}));
+    world.configure_gpus(NAME, &sharing);
+    let resource = if is_renamed { "nvidia.com/gpu.shared" } else { "nvidia.com/gpu" };
+    let spec = json!({
+        "containers": [{"name": "main", "resources": {"requests": {"cpu": "400m", resource: "1"}}}],
+        "nodeSelector": {PLUGIN_CONFIG: NAME},
+        "tolerations": [{"key": NAME, "operator": "Exists"}],
+    });
+    draw_workload(world, NAME, json!({"spec": spec}));
 }
 
 fn add_static_pool(world: &mut World) {

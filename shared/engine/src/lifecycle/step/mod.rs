@@ -7,7 +7,7 @@
 //! | `stages` | The table of transitions |
 //! | `facts`, `intent`, `draft` | What a step reads, what it asks for, and the claim while it is being changed |
 //! | `launch`, `offering` | Until EC2 has named an instance, and the labels of what it launched |
-//! | `startup` | From there to a working node |
+//! | `startup`, `shared_gpus` | From there to a working node |
 //! | `forced`, `pool_deletion`, `instance` | Reasons to end that come from the cluster, and from AWS |
 //! | `draining`, `surge` | Emptying the node of a claim that is ending |
 //! | `do_not_disrupt` | The Events about that annotation on its pods |
@@ -24,6 +24,7 @@ mod launch;
 mod node_claim;
 mod offering;
 mod pool_deletion;
+mod shared_gpus;
 mod stages;
 mod startup;
 mod surge;

@@ -1,5 +1,6 @@
 //! The labels and the size that a claim's offering gives it.
 
+use tenon_api::resources::BUILT_IN;
 use tenon_api::{InstanceType, labels};
 
 use crate::config::Classes;
@@ -35,17 +36,24 @@ pub(crate) fn add_offering_labels<'a>(claim: &mut Claim, classes: &'a Classes) -
 }
 
 pub(super) fn take_labels_and_size(claim: &mut Claim, classes: &Classes) {
-    if let Some(instance_type) = add_offering_labels(claim, classes) {
-        (claim.capacity, claim.allocatable) = (instance_type.capacity.clone(), instance_type.allocatable.clone());
-        if let Some(disk) = classes.get(claim.class()).and_then(|class| class.disk_of(claim)) {
-            disk.resize(&mut claim.capacity, &mut claim.allocatable);
-        }
+    let Some(instance_type) = add_offering_labels(claim, classes) else { return };
+    (claim.capacity, claim.allocatable) = (instance_type.capacity.clone(), instance_type.allocatable.clone());
+    if let Some(disk) = classes.get(claim.class()).and_then(|class| class.disk_of(claim)) {
+        disk.resize(&mut claim.capacity, &mut claim.allocatable);
+    }
+    // Every option of the launch holds its requests, so what the type lacks of them comes from a NodeOverlay.
+    let extended = claim.spec.resources.requests.iter().filter(|(name, _)| !BUILT_IN.contains(name)).collect();
+    claim.allocatable.raise_to(&extended);
+    if let Some(sharing) = claim.gpu_sharing() {
+        // Only an adopted instance can have a GPU that does not take the layout, and that one stays whole.
+        _ = sharing.resize(&claim.labels, &mut claim.capacity, &mut claim.allocatable);
     }
 }
 
-/// An instance may be adopted before its class is resolved, and must count against the limits once that is.
+/// An instance may be adopted or found before its class is resolved. Once that is, it must count against the limits and
+/// have its type's labels, of which every type has the one for enclaves.
 pub(crate) fn fill_in_size(claim: &mut Claim, classes: &Classes) {
-    if claim.capacity.is_empty() {
+    if claim.capacity.is_empty() || claim.instance.is_some() && !claim.labels.contains_key(labels::NITRO_SANDBOX) {
         take_labels_and_size(claim, classes);
     }
 }

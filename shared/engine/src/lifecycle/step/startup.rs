@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_api::gpu_sharing::is_gpu_resource;
 use tenon_api::k8s::{DeletionCostSetter, Node, Pod, Taint};
 use tenon_api::{Duration, labels};
 
 use super::draft::Draft;
 use super::intent::Intent;
+use super::shared_gpus;
 use super::stages::{Milestone, advance};
 use crate::drain::needs_traffic;
 use crate::outbox::{Effect, Severity};
@@ -39,6 +41,9 @@ pub(super) fn why_not_initialized(draft: &Draft<'_>, node: &Node) -> Option<(&'s
     if let Some(taint) = node.spec.taints.iter().find(|taint| taint.is_ephemeral()) {
         return Some(("KnownEphemeralTaintsExist", format!("the Node still has the taint {taint}")));
     }
+    if let Some(obstacle) = shared_gpus::why_not_shared(draft, node) {
+        return Some(obstacle);
+    }
     let (pool, instance_type) = (claim.pool().unwrap_or_default(), &claim.offering.instance_type);
     let is_awaited = |driver: &&str| snapshot.awaits_driver(&node.metadata.name, pool, instance_type, driver);
     if let Some(driver) = claim.device_drivers().find(is_awaited) {
@@ -47,7 +52,8 @@ pub(super) fn why_not_initialized(draft: &Draft<'_>, node: &Node) -> Option<(&'s
     }
     let offers =
         |name| !node.status.allocatable.get(name).is_zero() || snapshot.has_devices_for(&node.metadata.name, name);
-    let mut requests = claim.spec.resources.requests.iter();
+    let shares_gpus = claim.gpu_sharing().is_some();
+    let mut requests = claim.spec.resources.requests.iter().filter(|(name, _)| !(shares_gpus && is_gpu_resource(name)));
     let (name, _) = requests.find(|(name, amount)| !amount.is_zero() && !offers(name))?;
     Some(("ResourceNotRegistered", format!("the Node does not offer {name} yet")))
 }
@@ -77,6 +83,7 @@ pub(super) fn review(draft: &mut Draft<'_>) {
     if let Some(node) = draft.node() {
         draft.intend(Intent::LearnFrom(node.clone()));
         follow_node(draft, node);
+        shared_gpus::retract_if_initialized(draft);
         if give_up_if_never_initialized(draft, node) {
             return;
         }
@@ -107,15 +114,20 @@ fn give_up_if_never_initialized(draft: &mut Draft<'_>, node: &Node) -> bool {
     let Some(registered_at) = draft.claim.registered_at else {
         return false;
     };
-    let Some((_, obstacle)) = why_not_initialized(draft, node) else { return false };
+    let Some((reason, obstacle)) = why_not_initialized(draft, node) else { return false };
     let is_marked = node.metadata.annotation(labels::DO_NOT_DISRUPT) == Some("true");
     let is_in_use = draft.pods().any(|pod| pod.is_reschedulable() && !pod.is_placeholder());
     let timeout = INITIALIZATION_TIMEOUT.max(draft.facts.settings.registration_timeout);
+    let message = format!("a node was not initialized within {timeout} of joining: {obstacle}");
+    if reason == shared_gpus::AWAITED {
+        shared_gpus::note_if_overdue(draft, timeout.after(registered_at), &message);
+    }
     if is_marked || is_in_use || draft.claim.pool().is_none() || !draft.has_come(timeout.after(registered_at)) {
         return false;
     }
-    let message = format!("a node was not initialized within {timeout} of joining: {obstacle}");
-    draft.intend(Intent::NoteRegistrationFailure(message.clone()));
+    if !draft.claim.gpus_are_overdue {
+        draft.intend(Intent::NoteRegistrationFailure(message.clone()));
+    }
     advance(draft, Milestone::MustEnd(EndReason::RegistrationTimeout, message));
     true
 }

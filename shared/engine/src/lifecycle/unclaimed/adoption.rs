@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenon_api::k8s::Node;
 use tenon_api::node_pool::NodeClassRef;
-use tenon_api::{Condition, NodeClaimSpec, OfferingKey, labels};
+use tenon_api::{Condition, NodeClaimSpec, OfferingKey, gpu_sharing, labels};
 use tenon_machines::Launched;
 
 use crate::lifecycle::context::Lifecycle;
@@ -100,6 +100,10 @@ impl Lifecycle<'_> {
         claim.annotations.extend(pool_hash.map(|hash| (labels::POOL_HASH.to_owned(), hash)));
         let drivers = annotation(labels::REQUESTED_DRA_DRIVERS);
         claim.annotations.extend(drivers.map(|list| (labels::REQUESTED_DRA_DRIVERS.to_owned(), list)));
+        let recorded = objects.into_iter().flatten().find(|meta| meta.annotation(labels::POOL_HASH).is_some());
+        if let Some(meta) = recorded.or(pool.map(|pool| &pool.metadata)) {
+            claim.annotations.extend(gpu_sharing::annotations_among(&meta.annotations));
+        }
         claim.reason = annotation(REASON).unwrap_or(reason.to_owned());
         fill_in_size(&mut claim, &self.config.classes);
         tracing::info!(claim = name, instance = instance.id, reason, "adopted");

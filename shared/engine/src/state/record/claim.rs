@@ -1,7 +1,10 @@
 //! A claim: one node, from the intent to launch it until its instance is gone.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tenon_api::gpu_sharing::GpuSharing;
 use tenon_api::{Labels, NodeClaimSpec, OfferingKey, Resources, labels};
 use tenon_machines::{FleetRequest, Launched};
 use tenon_planner::{Drift, Slot};
@@ -45,6 +48,12 @@ pub(crate) struct Claim {
     pub initialized_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slots: Vec<Slot>,
+    /// The node is not initialized before GPU feature discovery has set these keys as predicted.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub awaited_labels: BTreeSet<String>,
+    /// The node has had its time to advertise its shared GPUs, and has not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gpus_are_overdue: bool,
     /// The node is under the hold, or will be at registration.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held: bool,
@@ -197,6 +206,11 @@ impl Claim {
     /// The DRA drivers whose devices it was launched for.
     pub fn device_drivers(&self) -> impl Iterator<Item = &str> {
         labels::dra_drivers(&self.annotations)
+    }
+
+    /// What its pool declared when it was launched.
+    pub fn gpu_sharing(&self) -> Option<GpuSharing> {
+        GpuSharing::declared_in(&self.annotations).ok()?
     }
 
     pub fn instance_id(&self) -> Option<&str> {

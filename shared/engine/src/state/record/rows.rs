@@ -153,6 +153,9 @@ impl Document for LearnedDevices {
 pub(crate) struct PoolHealth {
     /// The generations of the pool and its class that the outcomes are about.
     pub generations: (i64, i64),
+    /// The pool's annotations that declare shared GPUs, since an edit of those does not change its generation.
+    #[serde(skip_serializing_if = "tenon_api::Labels::is_empty")]
+    pub gpu_sharing: tenon_api::Labels,
     /// Whether each of the last four nodes came to work, oldest first.
     pub outcomes: Vec<bool>,
     pub launches: Backoff,

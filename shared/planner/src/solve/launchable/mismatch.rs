@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use fixedbitset::FixedBitSet;
 use tenon_api::Quantity;
-use tenon_api::labels::ZONE;
+use tenon_api::labels::{TENANCY, ZONE};
 use tenon_api::requirements::{ValueSet, is_restricted, is_well_known};
 
 use super::allowed_offers::AllowedOffers;
@@ -107,6 +107,14 @@ pub(crate) fn mismatch(snapshot: &Snapshot, filter: &NodeFilter<'_>, index: usiz
         return obstacle;
     }
     offers.intersect_with(snapshot.node_pools.unblocked(index, offerings));
+    let tenancy = offerings.template.tenancy_for(&filter.requirements);
+    offerings.reserved_for_other_tenancy(tenancy.as_deref()).for_each(|offer| offers.remove(offer));
+    if offers.is_clear() {
+        let tenancy = tenancy.as_deref().unwrap_or("default");
+        return no_offering(&format!(
+            "has no capacity reservation with the node's {TENANCY}, which would be {tenancy}"
+        ));
+    }
     let is_broken = |count: &usize| {
         let allowed_offers = AllowedOffers { offers: offers.clone(), choices: Vec::new() };
         narrow(snapshot, index, &filter.daemon_rules[..=*count], &filter.requirements, allowed_offers).is_none()

@@ -6,12 +6,13 @@
 //! | `on_demand_shares`, `spot_usage`, `limits` | What each pool may still launch |
 //! | `device_offers` | The offers that have the devices for some pods' claims |
 //! | `allowed_offers`, `daemon_rules`, `node_filter` | What a pod asks of a node, and the offers that meet it |
-//! | `mismatch` | Why a pool has no such offer |
+//! | `mismatch`, `gpu_notes` | Why a pool has no such offer |
 //! | `index` | Caches those offers for each distinct filter |
 
 mod allowed_offers;
 mod daemon_rules;
 mod device_offers;
+mod gpu_notes;
 mod index;
 mod limits;
 mod mismatch;
@@ -22,6 +23,7 @@ mod spot_usage;
 
 pub(crate) use self::daemon_rules::{DaemonRule, daemon_names};
 pub(crate) use self::device_offers::DeviceFilter;
+pub(crate) use self::gpu_notes::gpu_note;
 pub(crate) use self::index::{Dimension, Launchable, TierOffers, largest_rooms};
 pub(crate) use self::mismatch::{Closeness, Obstacle, mismatch, refused_by_ec2};
 pub(crate) use self::node_filter::{NodeFilter, NodeFilterId, matching_offers};

@@ -2,6 +2,7 @@
 
 use tenon_api::CapacityType;
 use tenon_api::k8s::{HostPort, Toleration};
+use tenon_api::labels::TENANCY;
 use tenon_api::requirements::{Requirements, ValueSet};
 
 use super::allowed_offers::AllowedOffers;
@@ -91,5 +92,12 @@ pub(crate) fn matching_offers(
         return None;
     }
     let allowed_offers = AllowedOffers { offers, choices: filter.requirements.iter().filter_map(choose).collect() };
-    narrow(snapshot, index, &filter.daemon_rules, &filter.requirements, allowed_offers)
+    let mut allowed = narrow(snapshot, index, &filter.daemon_rules, &filter.requirements, allowed_offers)?;
+    if !offerings.reserved.is_empty() {
+        // A rule about DaemonSets may have chosen another tenancy than the pod alone would.
+        let chosen = allowed.choices.iter().find(|(key, _)| key == TENANCY).and_then(|(_, value)| value.clone());
+        let tenancy = chosen.or_else(|| offerings.template.tenancy_for(&filter.requirements));
+        offerings.reserved_for_other_tenancy(tenancy.as_deref()).for_each(|offer| allowed.offers.remove(offer));
+    }
+    (!allowed.offers.is_clear()).then_some(allowed)
 }

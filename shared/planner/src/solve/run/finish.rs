@@ -182,8 +182,8 @@ impl<'a> Run<'_, 'a> {
                 .collect(),
             labels,
             requirements: Arc::clone(&shared_options.requirements),
+            allocatable: offerings.shape(choice).allocatable(offerings.instance_type(choice), &requests),
             requests,
-            allocatable: offerings.shape(choice).allocatable(offerings.instance_type(choice)),
             max_capacity: shared_options.max_capacity.clone(),
             disk: offerings.shape(choice).disk,
             hold: self.cluster.options.placement == Placement::Bind

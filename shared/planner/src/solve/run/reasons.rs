@@ -18,7 +18,7 @@ use crate::snapshot::GroupMember;
 use crate::solve::cluster::HOST_KEY;
 use crate::solve::constraints::{ClassId, Constraint, Purpose, Rule};
 use crate::solve::launchable::{
-    Closeness, Dimension, NodeFilterId, Obstacle, daemon_names, largest_rooms, mismatch, refused_by_ec2,
+    Closeness, Dimension, NodeFilterId, Obstacle, daemon_names, gpu_note, largest_rooms, mismatch, refused_by_ec2,
 };
 
 /// More pools than this make a message too long to read.
@@ -42,7 +42,8 @@ impl Run<'_, '_> {
             return "there is no NodePool".into();
         }
         let mut nearest = |pool: usize| {
-            let each: Option<Vec<_>> = filters.iter().map(|filter| self.obstacle(id, *filter, pool)).collect();
+            let each: Option<Vec<_>> =
+                filters.iter().map(|filter| self.obstacle_with_note(id, *filter, pool)).collect();
             each?.into_iter().min_by_key(|(closeness, _)| Reverse(*closeness))
         };
         let obstacles: Option<Vec<_>> = (0..pools.len()).map(&mut nearest).collect();
@@ -106,6 +107,17 @@ impl Run<'_, '_> {
             cap.is_some_and(|(name, left)| snapshot.offerings(*pool).largest_charge(name) > *left)
         };
         if full.iter().any(shares_its_limit) { pools.collect() } else { full.into() }
+    }
+
+    fn obstacle_with_note(&mut self, id: ClassId, filter: NodeFilterId, pool: usize) -> Option<Obstacle> {
+        let (closeness, mut why) = self.obstacle(id, filter, pool)?;
+        if matches!(closeness, Closeness::WrongLabels(_) | Closeness::NoOffering | Closeness::TooSmall)
+            && let Some(member) = self.classes[id].pods.last()
+        {
+            let wanted = &self.cluster.launchable.filters[filter].requirements;
+            why.extend(gpu_note(self.cluster.snapshot, pool, wanted, &member.pod.spec.requests));
+        }
+        Some((closeness, why))
     }
 
     fn obstacle(&mut self, id: ClassId, filter: NodeFilterId, pool: usize) -> Option<Obstacle> {
