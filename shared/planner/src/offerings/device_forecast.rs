@@ -57,6 +57,10 @@ impl DeviceForecast {
     pub fn new(pool: &Pool, learned: &[LearnedDevices], shares: Option<&String>) -> Self {
         let shares = shares.map_or(Ok(ConsumableShares::Disabled), |text| text.parse());
         let shares = shares.map_err(|problem| format!("{} of its EC2NodeClass {problem}", labels::CONSUMABLE_SHARES));
+        let shares = match pool.object.shares_gpus() {
+            true => Err("the pool shares its GPUs through the device plugin".to_owned()),
+            false => shares,
+        };
         let mut forecast = Self { caveat: shares.clone().err(), ..Self::default() };
         let mut known = FxHashMap::default();
         for instance_type in &pool.instance_types.types {

@@ -5,7 +5,7 @@ use tenon_api::k8s::DeviceAttribute;
 use tenon_api::labels;
 use tenon_devices::DevicePool;
 use tenon_devices::predict::{self, GPU_DRIVER};
-use tenon_engine::ports::object::Kind;
+use tenon_engine::ports::object::{Kind, Object};
 
 use crate::ec2::Machine;
 use crate::kubernetes::api::Changed;
@@ -49,7 +49,10 @@ impl World {
         let class = machine.instance.tags.get(labels::NODE_CLASS).and_then(|name| self.api.get(Kind::NodeClass, name));
         let shares = class.and_then(|it| it.json["metadata"]["annotations"][labels::CONSUMABLE_SHARES].as_str());
         let shares = shares.and_then(|text| text.parse().ok()).unwrap_or_default();
-        let gpus = predict::gpus(instance_type, gpus.map(|gpu| gpu.count as usize).sum(), shares);
+        let pool = self.api.get(Kind::NodePool, machine.pool()).map(|stored| &stored.object);
+        let has_plugin = matches!(pool, Some(Object::NodePool(pool)) if pool.shares_gpus());
+        let count = if has_plugin { 0 } else { gpus.map(|gpu| gpu.count as usize).sum() };
+        let gpus = predict::gpus(instance_type, count, shares);
         let real_gpus = pools.iter().copied().find(|pool| pool.driver() == GPU_DRIVER);
         let efas = predict::efas(instance_type, machine.efas, real_gpus.or(Some(&gpus)));
         for predicted in [&gpus, &efas] {
