@@ -84,6 +84,8 @@ fn a_restart_keeps_to_the_workloads_own_strategy() {
         let limits = [
             ("spec.strategy.rollingUpdate.maxSurge", surge),
             ("spec.strategy.rollingUpdate.maxUnavailable", unavailable),
+            // An eviction would take a replica too.
+            ("spec.template.metadata.annotations", "{karpenter.sh/do-not-disrupt: 'true'}"),
         ];
         simulate(&[with(web("4"), &limits)], rows)
     };

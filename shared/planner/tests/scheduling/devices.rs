@@ -380,6 +380,7 @@ fn a_pool_that_shares_its_gpus_through_the_plugin_gets_no_node_for_a_claim() {
     let mut cluster = selling(&["g4dn"]);
     let mut pool = cluster.snapshot.pools()[0].clone();
     pool.object.metadata.annotations.insert(tenon_api::labels::GPU_REPLICAS.to_owned(), "4".to_owned());
+    pool.instance_types = pool.object.gpu_sharing().unwrap().unwrap().applied_to(&pool.instance_types).into();
     cluster.snapshot.set_pools(vec![pool]);
     cluster.claiming("train", 1, exactly(gpus(1, "true")));
     assert_pending(&cluster.plan(), 1, "the pool shares its GPUs through the device plugin");

@@ -62,7 +62,8 @@ fn without_the_client_token_a_lost_answer_buys_a_second_instance() {
 fn without_the_fence_a_process_that_thaws_has_the_pool_exceed_its_limit() {
     depends_on(Safeguard::Fence, Rule::WithinLimits, |sim| {
         sim.world().edit_pool(&json!({"limits": {"cpu": "2"}}));
-        sim.run(minutes(1));
+        // Between two minutes, the next write is the claim's.
+        sim.run(seconds(70));
         sim.world().faults.at_next.insert("transact", Fault::Freeze);
         sim.world().deploy("web", 1, plain_pod());
         sim.run(minutes(20));

@@ -487,6 +487,8 @@ fn a_move_that_made_a_buffer_launch_does_not_pass_for_a_good_one_by_outlasting_t
         consolidate(&mut sim.world());
         sim.until(SOON, |world| world.is_closed(NODE));
         sim.world().edit_pool(&json!({"disruption": {"consolidateAfter": "Never"}}));
+        // An edit resets the pool's back-offs, so Tenon must see it before the buffer.
+        sim.run(seconds(1));
         add_large_buffer(&mut sim.world());
         sim.until(SOON, |world| world.counters.launches == 3);
         sim.world().api.ask_to_delete(Kind::CapacityBuffer, "spare");

@@ -42,7 +42,7 @@ fn edit_prometheus(sim: &Scenario, change: impl FnOnce(&mut Prometheus)) {
 
 #[test]
 fn counters_and_histograms_go_on_through_a_change_of_process() {
-    in_every_style(with_prometheus(|sim| {
+    let story = |sim: &Scenario, style| {
         sim.serve_on_nodes(2);
         sim.world().functions.kill_all();
         sim.world().scale("web", 3);
@@ -62,12 +62,16 @@ fn counters_and_histograms_go_on_through_a_change_of_process() {
             ("karpenter_nodeclaims_termination_duration_seconds_bucket", r#"le="2048""#),
             ("karpenter_nodeclaims_instance_termination_duration_seconds_bucket", r#"le="+Inf""#),
             ("tenon_terminations_total", r#"reason="empty""#),
-            ("operator_nodeclaim_termination_duration_seconds_count", "karpenter_sh_nodepool="),
         ] {
             comes_to(sim, name, &[label], 3.0);
         }
+        // A process that makes one pass can end before its watch shows that the object has gone.
+        if style != Style::Cold {
+            comes_to(sim, "operator_nodeclaim_termination_duration_seconds_count", &["karpenter_sh_nodepool="], 3.0);
+        }
         assert_eq!(shown(&sim.world(), "tenon_nodes", &[]), None, "a stage that an earlier process sent is not stale");
-    }));
+    };
+    Style::ALL.into_iter().for_each(|style| in_style(style, with_prometheus(|sim| story(sim, style))));
 }
 
 #[test]
