@@ -11,6 +11,9 @@ keep: true
 # to keep the descheduler off the pods of a held node.
 patchPods: true
 
+# Let Tenon serve ProvisioningRequests. Turn this off if Cluster Autoscaler serves them.
+provisioningRequests: true
+
 # Give Tenon's requests the API server's priority level workload-high. Needs Kubernetes 1.29 or later.
 flowSchema: true
 

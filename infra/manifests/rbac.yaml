@@ -30,7 +30,7 @@ rules:
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers]
     verbs: [get, list, watch]
-  # The shapes that buffers name, and whether a surging pod is still wanted.
+  # The shapes that buffers and requests name, and whether a surging pod is still wanted.
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [get]
@@ -81,6 +81,13 @@ rules:
     verbs: [patch]
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers/status]
+    verbs: [patch]
+  # Serving ProvisioningRequests.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests/status]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

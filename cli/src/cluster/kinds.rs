@@ -11,12 +11,13 @@ use crate::output;
 const KARPENTER_GROUPS: [&str; 2] = ["karpenter.sh", "karpenter.k8s.aws"];
 
 /// Each entry has a kind's API group, its name, and whether it is namespaced.
-pub(super) const KINDS: [(&str, &str, bool); 28] = [
+pub(super) const KINDS: [(&str, &str, bool); 29] = [
     ("karpenter.sh", "NodePool", false),
     ("karpenter.sh", "NodeClaim", false),
     ("karpenter.sh", "NodeOverlay", false),
     ("karpenter.k8s.aws", "EC2NodeClass", false),
     ("autoscaling.x-k8s.io", "CapacityBuffer", true),
+    ("autoscaling.x-k8s.io", "ProvisioningRequest", true),
     ("", "Node", false),
     ("", "Namespace", false),
     ("", "Pod", true),

@@ -12,7 +12,7 @@
 //! | `storage`, `volumes` | Load volumes, and bind new claims to them |
 //! | `devices` | Loads DeviceClasses, ResourceClaims, their templates and ResourceSlices |
 //! | `selectors` | Loads what the scheduler's default spread constraints are made from |
-//! | `buffers` | Loads CapacityBuffers |
+//! | `buffers`, `requests` | Load CapacityBuffers and ProvisioningRequests |
 //! | `story`, `pod_template` | Give the simulator its objects and workloads |
 //! | `assumed` | Infers a region, and a pool for a cluster that has none |
 //! | `warnings`, `misspellings` | Point out valid input that is probably a mistake |
@@ -34,6 +34,7 @@ pub mod pod_template;
 mod pods;
 mod pools;
 mod reports;
+mod requests;
 mod selectors;
 mod shared_gpus;
 pub mod skipped;
@@ -85,6 +86,7 @@ pub fn snapshot(
     selectors::load(objects, &mut snapshot)?;
     warnings::of_snapshot(objects, &snapshot);
     buffers::load(objects, &autoscalers, &mut snapshot)?;
+    requests::load(objects, &mut snapshot)?;
     Ok(snapshot)
 }
 

@@ -25,7 +25,7 @@ pub fn reduced(manifest: PodManifest) -> Value {
     if annotations.contains_key(labels::SCALE_IN_FIRST) {
         annotations.remove(labels::POD_DELETION_COST);
     }
-    annotations.retain(|key, _| KEPT_ANNOTATIONS.contains(&key.as_str()));
+    annotations.retain(|key, _| KEPT_ANNOTATIONS.iter().chain(&labels::CONSUME_REQUEST).any(|kept| kept == key));
     let volumes = volumes.iter().filter_map(|volume| match (&volume.persistent_volume_claim, &volume.ephemeral) {
         (Some(source), _) => {
             Some(json!({"name": volume.name, "persistentVolumeClaim": {"claimName": source.claim_name}}))

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_api::k8s::{IntOrString, Interner, ObjectKey, ObjectMeta, PodManifest, ResourceClaim};
-use tenon_api::labels;
+use tenon_api::{ProvisioningRequest, labels};
 use tenon_engine::ports::object::Kind;
 use tenon_simulator::manifests::CSI_DRIVER;
 use tenon_simulator::story::{Controller, Strategy, Workload as Played};
@@ -20,13 +20,14 @@ use crate::input::{self, Object};
 use crate::output;
 
 /// These are played as they are written.
-const KEPT_KINDS: [Kind; 9] = [
+const KEPT_KINDS: [Kind; 10] = [
     Kind::Namespace,
     Kind::NodeClass,
     Kind::NodePool,
     Kind::NodeOverlay,
     Kind::PodDisruptionBudget,
     Kind::CapacityBuffer,
+    Kind::ProvisioningRequest,
     Kind::PodTemplate,
     Kind::ResourceClaimTemplate,
     Kind::Service,
@@ -114,7 +115,7 @@ pub fn load(objects: &Objects) -> Result<Cast, BadInput> {
         Ok::<_, BadInput>(reduced(manifest))
     };
     for kind in KEPT_KINDS {
-        for object in objects.of(kind.names().1).filter(|object| !object.is_foreign()) {
+        for object in objects.of(kind.names().1).filter(|object| !object.is_foreign() && !is_ended_request(object)) {
             cast.objects.push((kind, as_newly_applied(kind, object)?));
         }
     }
@@ -146,6 +147,11 @@ pub fn load(objects: &Objects) -> Result<Cast, BadInput> {
     }
     add_implied_objects(&mut cast, objects);
     Ok(cast)
+}
+
+fn is_ended_request(object: &Object) -> bool {
+    object.kind == "ProvisioningRequest"
+        && object.decode::<ProvisioningRequest>().is_ok_and(|it| it.outcome().is_some())
 }
 
 fn name_of(object: &Object) -> Value {

@@ -10,15 +10,18 @@ use crate::plan::decide::add_launches;
 use crate::report::{Builder, Report};
 use crate::sources::Loaded;
 
-/// Launches the nodes that `tenon plan` would for pending pods and buffers, under the same names, and removes none.
+/// Launches the nodes that `tenon plan` would for pending pods, requests and buffers, under the same names, and removes
+/// none.
 pub fn launch_as_planned(Loaded { snapshot, options, catalog, .. }: &mut Loaded) -> anyhow::Result<Report> {
     let mut builder = Builder::new(snapshot, catalog.estimated);
     let mut decision = add_launches(snapshot, options, &mut builder)?;
     let report = builder.finish();
     let mut names = report.nodes.iter().map(|node| node.name.clone());
-    // A buffer's room is idle.
-    decision.buffers.nodes.iter_mut().for_each(|node| node.pods.clear());
-    for plan in [&decision.pods, &decision.buffers] {
+    carry_out(snapshot, &decision.pods, &mut names);
+    // The room of requests and buffers is idle.
+    for plan in decision.requests.iter_mut().chain([&mut decision.buffers]) {
+        plan.existing.clear();
+        plan.nodes.iter_mut().for_each(|node| node.pods.clear());
         carry_out(snapshot, plan, &mut names);
     }
     let daemons = daemon_pods(snapshot);

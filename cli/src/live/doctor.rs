@@ -179,8 +179,14 @@ async fn rbac(api: &Api, checks: &mut Checks) -> anyhow::Result<()> {
         anyhow::Ok((!is_allowed).then_some(permission))
     });
     let denied: BTreeSet<Option<String>> = reviews.buffer_unordered(8).try_collect().await?;
-    let (for_spreads, denied): (Vec<String>, Vec<_>) =
-        denied.into_iter().flatten().partition(|it| follows_selectors(it));
+    let (for_requests, denied): (Vec<String>, _) =
+        denied.into_iter().flatten().partition(|name| name.contains("provisioningrequests"));
+    if !for_requests.is_empty() {
+        let finding = format!("RBAC: the group tenon may not {}", some_of(&for_requests, 5));
+        checks
+            .warn(&[finding], "To have ProvisioningRequests served, upgrade the chart with provisioningRequests on.")?;
+    }
+    let (for_spreads, denied): (Vec<String>, Vec<_>) = denied.into_iter().partition(|it| follows_selectors(it));
     let (optional, denied): (Vec<String>, _) = denied.into_iter().partition(|name| name == "patch pods");
     let finding = match &denied[..] {
         [] if !optional.is_empty() => {

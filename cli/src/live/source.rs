@@ -172,12 +172,8 @@ impl<'a> Loader<'a> {
 
     async fn read_all(&mut self, with_files: bool) -> anyhow::Result<()> {
         self.read_kinds(&KINDS).await?;
-        match self.read_kinds(Kind::DEVICES).await {
-            Err(error) if status_of(&error) == Some(403) => {
-                output::warn(format_args!("going on without resource claims and devices: {error:#}"));
-            }
-            read => read?,
-        }
+        self.read_if_allowed(Kind::DEVICES, "resource claims and devices").await?;
+        self.read_if_allowed(&[Kind::ProvisioningRequest], "ProvisioningRequests").await?;
         if with_files {
             for path in ADMISSION_PATHS {
                 self.read(path, "").await?;
@@ -187,11 +183,24 @@ impl<'a> Loader<'a> {
         // constraints need the workloads' selectors.
         if with_files || self.objects.has_any("CapacityBuffer") || self.objects.keeps_selectors() {
             self.read_kinds(Kind::BLUEPRINTS).await?;
+        } else if self.objects.has_any("ProvisioningRequest") {
+            self.read_kinds(&[Kind::PodTemplate]).await?;
         }
         if self.objects.keeps_selectors() {
             self.read_kinds(&[Kind::Service, Kind::ReplicationController]).await?;
         }
         Ok(())
+    }
+
+    /// A role that was written for an earlier release does not cover the newer kinds.
+    async fn read_if_allowed(&mut self, kinds: &[Kind], what: &str) -> anyhow::Result<()> {
+        match self.read_kinds(kinds).await {
+            Err(error) if status_of(&error) == Some(403) => {
+                output::warn(format_args!("going on without {what}: {error:#}"));
+                Ok(())
+            }
+            read => read,
+        }
     }
 
     async fn read_kinds(&mut self, kinds: &[Kind]) -> anyhow::Result<()> {

@@ -18,6 +18,7 @@ mod formats;
 mod losses;
 mod nodes;
 mod output;
+mod requests;
 mod scheduler_config;
 mod settings;
 mod shared_gpus;

@@ -205,3 +205,13 @@ fn a_bad_timeline_is_refused_with_its_line_and_the_cause() {
     simulate_with("-o json", &[web("1")], "5,end,,").is_refused_with("line 1: the header must name seconds, action");
     simulate_with("--warm-up 5", &[web("1")], format!("{HEADER}5,end,,")).is_refused_with("leaves nothing");
 }
+
+#[test]
+fn a_request_gets_its_nodes_from_the_start_and_its_pods_take_them_without_a_wait() {
+    use crate::requests::{request, template};
+    let consumes = "{autoscaling.x-k8s.io/consume-provisioning-request: train}";
+    let job = with(web("0"), &[("spec.template.metadata.annotations", consumes)]);
+    let objects = [job, template("a", &[]), request("train", &[("a", 3)], &[])];
+    let run = simulate(&objects, "300,scale,default/web,3\n900,end,,");
+    assert_eq!((run.each("instances", "ended"), run.pod_counts("started", 310..900)), (vec![Value::Null; 3], (3, 3)));
+}

@@ -99,6 +99,13 @@ pub const SURGE_RETRY_AT: &str = "tenon.sh/surge-retry-at";
 pub const SCALE_IN_FIRST: &str = "tenon.sh/scale-in-first";
 /// It is just below the default, so that a pod which its owner has made cheaper still goes first.
 pub const OWN_DELETION_COST: i32 = -1;
+/// On a pod: the name of the ProvisioningRequest whose room it takes. The second is the older spelling.
+pub const CONSUME_REQUEST: [&str; 2] = [
+    "autoscaling.x-k8s.io/consume-provisioning-request",
+    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+];
+/// On a NodeClaim and its Node: the ProvisioningRequest that it was launched for, as `NAMESPACE/NAME`.
+pub const LAUNCHED_FOR_REQUEST: &str = "tenon.sh/provisioning-request";
 pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `node_pool`, `node_claim`, `node_overlay`, `node_class`, `capacity_buffer` | One custom resource each |
+//! | `node_pool`, `node_claim`, `node_overlay`, `node_class`, `capacity_buffer`, `provisioning_request` | One custom resource each |
 //! | `k8s` | Kubernetes' own objects, cut down to the fields that Tenon reads |
 //! | `validation`, `invalid` | The rules of pools, claims and overlays, and the error for a broken rule |
 //! | `crd`, `crd_rules` | The generated CRDs, and their CEL rules |
@@ -50,6 +50,7 @@ pub mod node_pool;
 pub mod ownership;
 mod pause;
 mod pool_settings;
+pub mod provisioning_request;
 pub mod quantity;
 pub mod replicas;
 pub mod requirements;
@@ -80,6 +81,7 @@ pub use node_overlay::NodeOverlay;
 pub use node_pool::NodePool;
 pub use pause::Pause;
 pub use pool_settings::parse_price;
+pub use provisioning_request::ProvisioningRequest;
 pub use quantity::Quantity;
 pub use resources::Resources;
 pub use scheduler_config::{SchedulerConfig, Scoring};

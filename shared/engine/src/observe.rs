@@ -58,12 +58,14 @@ impl Observer {
             return Next::At(self.report_at);
         }
         self.report_at = REPORT_EVERY.after(state.now);
+        config.requests.project(state);
         let (options, mut count) = (state.planner_options(), 0);
         let decision = tenon_planner::decide(&mut state.view.snapshot, &options, |plan| {
             count += 1;
             plan.nodes.iter().map(|node| format!("planned-{count}-{}", node.name)).collect()
         });
-        let (launches, moves) = (decision.pods.nodes.iter().chain(&decision.buffers.nodes), &decision.disruption.moves);
+        let plans = [&decision.pods].into_iter().chain(&decision.requests).chain([&decision.buffers]);
+        let (launches, moves) = (plans.flat_map(|plan| &plan.nodes), &decision.disruption.moves);
         let would_launch =
             launches.clone().map(|node| &*node.choice.offering.instance_type).collect::<Vec<_>>().join(",");
         let would_remove =

@@ -87,9 +87,10 @@ impl Watch {
     }
 
     /// Some CRDs are optional. Without the kinds for devices, a pod that has claims gets no node and keeps its own.
+    /// Without ProvisioningRequests, their pods are ordinary ones.
     fn counts_as_empty(&self, error: &ClusterError) -> bool {
         match error.status {
-            Some(403 | 404) if Kind::DEVICES.contains(&self.kind) => true,
+            Some(403 | 404) if Kind::DEVICES.contains(&self.kind) || self.kind == Kind::ProvisioningRequest => true,
             _ => error.is_not_found() && matches!(self.kind, Kind::NodeOverlay | Kind::CapacityBuffer),
         }
     }

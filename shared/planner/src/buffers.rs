@@ -4,44 +4,27 @@
 use std::sync::Arc;
 
 use tenon_api::capacity_buffer::PLACEHOLDER_PREFIX;
-use tenon_api::k8s::{ObjectKey, Pod, PodSpec};
+use tenon_api::k8s::Pod;
 use tenon_api::node_pool::DisruptionReason;
 
 use crate::check::Audit;
 use crate::disruption::HOLDS_SPARE_ROOM;
+use crate::placeholder::Placeholders;
+use crate::requests::with_bookings;
 use crate::solve::{MAX_AVOIDED, place_placeholders, plan_beneath_placeholders};
 use crate::{Buffer, Disruption, Fault, KeptNode, Move, Options, Plan, Snapshot, SnapshotNode, disrupt};
 
 impl Buffer {
-    /// Placeholders get their own namespace so that real pods' disruption budgets and spreads do not count them.
-    fn namespace(&self) -> String {
-        format!("{PLACEHOLDER_PREFIX}{}", self.key.namespace)
-    }
-
     fn placeholders(&self) -> impl Iterator<Item = Arc<Pod>> + use<'_> {
-        let mut spec = PodSpec { gated: false, ..PodSpec::clone(&self.template.spec) };
-        for affinity in [&mut spec.affinity.pod_affinity, &mut spec.affinity.pod_anti_affinity] {
-            let preferred = affinity.preferred.iter_mut().map(|term| &mut term.pod_affinity_term);
-            for term in affinity.required.iter_mut().chain(preferred) {
-                if term.namespaces.is_empty() && term.namespace_selector.is_none() {
-                    term.namespaces.push(self.key.namespace.clone());
-                }
-                term.namespaces.push(self.namespace());
-            }
-        }
-        let (labels, spec) = (Arc::clone(&self.template.labels), Arc::new(spec));
-        let model = Pod { labels, spec, unschedulable: true, ..Pod::default() };
-        (0..self.count).map(move |number| {
-            let key = ObjectKey { namespace: self.namespace(), name: format!("{}-{number}", self.key.name) };
-            Arc::new(Pod { key, ..model.clone() })
-        })
+        let placeholders = Placeholders::new(PLACEHOLDER_PREFIX, &self.key, &self.template);
+        (0..self.count).map(move |number| placeholders.numbered(number))
     }
 }
 
 fn with_placeholders<T>(snapshot: &mut Snapshot, work: impl FnOnce(&mut Snapshot, &[Arc<Pod>]) -> T) -> T {
     let placeholders: Vec<Arc<Pod>> = snapshot.buffers().iter().flat_map(Buffer::placeholders).collect();
     placeholders.iter().for_each(|pod| snapshot.set_pod(Arc::clone(pod)));
-    let outcome = work(snapshot, &placeholders);
+    let outcome = with_bookings(snapshot, |snapshot| work(snapshot, &placeholders));
     placeholders.iter().for_each(|pod| snapshot.remove_pod(&pod.key));
     outcome
 }
@@ -100,7 +83,7 @@ fn as_if_started(snapshot: &mut Snapshot, moves: &[Move], ask: impl Fn(&Snapshot
     answer
 }
 
-/// Works like [`disrupt`], but every move leaves room for the buffers. The snapshot is left as it was.
+/// Works like [`disrupt`], but every move leaves room for the buffers and the requests. The snapshot is left as it was.
 pub fn disrupt_around_buffers(snapshot: &mut Snapshot, options: &Options) -> Disruption {
     let (mut disruption, nodes_with_room) = with_placeholders(snapshot, |snapshot, placeholders| {
         let placed = place_placeholders(snapshot, options, placeholders, false);
@@ -117,7 +100,9 @@ pub fn disrupt_around_buffers(snapshot: &mut Snapshot, options: &Options) -> Dis
             drop_unsound_moves(snapshot, &mut disruption, is_sound);
         }
         let is_tenons = |name: &String| snapshot.node(name).is_some_and(|node| node.managed.is_some());
-        (disruption, placed.existing.into_iter().map(|to| to.node).filter(is_tenons).collect())
+        let booked = snapshot.requests().iter().flat_map(|request| &request.rooms).map(|room| room.node.clone());
+        let booked = booked.filter(|name| snapshot.node(name).is_some_and(|node| !node.held));
+        (disruption, placed.existing.into_iter().map(|to| to.node).chain(booked).filter(is_tenons).collect())
     });
     for plan in disruption.moves.iter_mut().map(|planned_move| &mut planned_move.plan) {
         let lists =

@@ -1,15 +1,17 @@
-//! The order of one decision: room for the waiting pods, then for the buffers, then the moves. Each plan is audited
-//! before it is acted on. The functions and the command line both follow this sequence.
+//! The order of one decision: room for the waiting pods, the requests and the buffers, then the moves. Each plan is
+//! audited before it is acted on. The functions and the command line both follow this sequence.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
 use tenon_api::k8s::Pod;
 
+use crate::requests::around_requests;
 use crate::{
-    Disruption, Fault, Options, Plan, Snapshot, SnapshotNode, check, disrupt_around_buffers, provision,
-    provision_buffers,
+    Disruption, Fault, Options, Plan, RequestState, Snapshot, SnapshotNode, Unschedulable, check,
+    disrupt_around_buffers, plan_request, provision, provision_buffers,
 };
 
 /// How long a node that is given pods is kept from moves. Any time ahead would do, since a decision is for one instant.
@@ -25,24 +27,36 @@ pub trait Executor {
     /// The checker has refused a node of the plan, which is a bug in the solver. The plan goes on without that node.
     fn refuse(&mut self, fault: Fault);
 
-    /// Breaks if the plan's launches were not made, and the buffers must therefore wait.
+    /// Breaks if the plan's launches were not made, and the requests and buffers must therefore wait.
     fn place_pods(&mut self, plan: Plan) -> ControlFlow<()>;
+
+    /// Books room for the snapshot's requests with [`plan_request`]. An executor that sets none has nothing to do.
+    fn serve_requests(&mut self, _options: &Options) {}
 
     /// The plan's pods are the buffers' placeholders.
     fn fill_buffers(&mut self, plan: Plan);
 }
 
-/// Finds room for the waiting pods, and then for the buffers, which may use what the pods' nodes have to spare.
+/// Finds room for the waiting pods, then for the requests, and then for the buffers. Each may use what the earlier
+/// ones' nodes have to spare, except that a request's own nodes are kept for it.
 pub fn find_room(executor: &mut impl Executor, options: &Options) {
-    let mut plan = provision(executor.snapshot(), options);
-    if !plan.nodes.is_empty() || !plan.existing.is_empty() && executor.binds_pods() {
-        for fault in check(executor.snapshot(), &plan, options) {
+    let binds_pods = executor.binds_pods();
+    let (plan, faults) = around_requests(executor.snapshot(), options, |snapshot| {
+        let mut plan = provision(snapshot, options);
+        let needs_audit = !plan.nodes.is_empty() || !plan.existing.is_empty() && binds_pods;
+        let faults = if needs_audit { check(snapshot, &plan, options) } else { Vec::new() };
+        for fault in &faults {
             plan.nodes.retain(|node| node.name != fault.node);
             plan.existing.retain(|assignment| assignment.node != fault.node);
-            executor.refuse(fault);
         }
+        (plan, faults)
+    });
+    faults.into_iter().for_each(|fault| executor.refuse(fault));
+    if executor.place_pods(plan).is_break() {
+        return;
     }
-    if executor.place_pods(plan).is_break() || executor.snapshot().buffers().is_empty() {
+    executor.serve_requests(options);
+    if executor.snapshot().buffers().is_empty() {
         return;
     }
     let (mut plan, faults) = provision_buffers(executor.snapshot(), options);
@@ -60,23 +74,27 @@ pub struct Decision {
     /// The nodes of pools that are asleep, each with words that say until when.
     pub asleep: Vec<(String, String)>,
     pub pods: Plan,
+    /// One for each request, in the snapshot's order. Their pods are placeholders.
+    pub requests: Vec<Plan>,
     /// It has only launches, since nothing is put on the nodes whose room a buffer counts on.
     pub buffers: Plan,
     pub disruption: Disruption,
     pub faults: Vec<Fault>,
 }
 
-/// Makes a whole decision on paper, and leaves the snapshot as it was. `name_nodes` is given the plan for the pods and
-/// then that for the buffers, and returns a name for each of its launches that no other node has.
+/// Makes a whole decision on paper, and leaves the snapshot as it was. `name_nodes` is given the plans for the pods,
+/// each request and the buffers in turn, and returns a name for each of its launches that no other node has.
 pub fn decide(snapshot: &mut Snapshot, options: &Options, name_nodes: impl FnMut(&Plan) -> Vec<String>) -> Decision {
     let has_managed_nodes = snapshot.nodes().any(|node| node.managed.is_some());
-    let (decision, old_nodes, old_pods) = Default::default();
-    let mut paper = OnPaper { snapshot, options, name_nodes, has_managed_nodes, decision, old_nodes, old_pods };
+    let (old_requests, (decision, consumers, old_nodes, old_pods)) = (snapshot.requests().to_vec(), Default::default());
+    let mut paper =
+        OnPaper { snapshot, options, name_nodes, has_managed_nodes, decision, consumers, old_nodes, old_pods };
     paper.drain_sleeping_pools();
     find_room(&mut paper, options);
     if has_managed_nodes {
         paper.decision.disruption = disrupt_around_buffers(paper.snapshot, options);
     }
+    paper.snapshot.set_requests(old_requests);
     paper.undo()
 }
 
@@ -87,6 +105,8 @@ struct OnPaper<'a, F> {
     name_nodes: F,
     has_managed_nodes: bool,
     decision: Decision,
+    /// The pods that wait for a request. They count as left out only if it is not met.
+    consumers: Vec<Unschedulable>,
     /// What each name stood for before it was set, in the order of the changes.
     old_nodes: Vec<(String, Option<SnapshotNode>)>,
     old_pods: Vec<Arc<Pod>>,
@@ -147,10 +167,14 @@ impl<F: FnMut(&Plan) -> Vec<String>> Executor for OnPaper<'_, F> {
         self.decision.faults.push(fault);
     }
 
-    fn place_pods(&mut self, plan: Plan) -> ControlFlow<()> {
+    fn place_pods(&mut self, mut plan: Plan) -> ControlFlow<()> {
+        let waiting = self.snapshot.requests().iter().filter(|request| request.state == RequestState::Waiting);
+        let waiting: BTreeSet<_> = waiting.map(|request| &request.key).collect();
+        let waits = |left: &mut Unschedulable| left.pod.consumed_request().is_some_and(|key| waiting.contains(&key));
+        self.consumers = plan.unschedulable.extract_if(.., waits).collect();
         let names = (self.name_nodes)(&plan);
         // No buffer or move may count on room, or on a pool's limit, that the pending pods have taken.
-        if self.has_managed_nodes || !self.snapshot.buffers().is_empty() {
+        if self.has_managed_nodes || !self.snapshot.buffers().is_empty() || !self.snapshot.requests().is_empty() {
             for (planned, name) in plan.nodes.iter().zip(names) {
                 self.set_node(self.snapshot.launching(planned, name.clone()));
                 self.bind(&planned.pods, &name);
@@ -167,6 +191,27 @@ impl<F: FnMut(&Plan) -> Vec<String>> Executor for OnPaper<'_, F> {
         }
         self.decision.pods = plan;
         ControlFlow::Continue(())
+    }
+
+    fn serve_requests(&mut self, options: &Options) {
+        let mut requests = self.snapshot.requests().to_vec();
+        for index in 0..requests.len() {
+            let request = &mut requests[index];
+            let mut planned = plan_request(self.snapshot, options, request);
+            if planned.obstacle().is_some() {
+                let is_its_own = |left: &mut Unschedulable| left.pod.consumed_request().as_ref() == Some(&request.key);
+                planned.plan.unschedulable.extend(self.consumers.extract_if(.., is_its_own));
+            }
+            let names = (self.name_nodes)(&planned.plan);
+            for (node, name) in planned.plan.nodes.iter().zip(&names) {
+                self.set_node(self.snapshot.launching(node, name.clone()));
+            }
+            request.rooms = planned.rooms(request, &names);
+            request.own_nodes.extend(names);
+            self.snapshot.set_requests(requests.clone());
+            self.decision.faults.extend(planned.faults);
+            self.decision.requests.push(planned.plan);
+        }
     }
 
     fn fill_buffers(&mut self, mut plan: Plan) {

@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `input`, `plan`, `settings` | What callers pass in and get back |
+//! | `input`, `request`, `plan`, `settings` | What callers pass in and get back |
 //! | `projection`, `shared_gpus` | Turns a Node and its claim into the planner's input |
 //! | `amounts`, `price`, `ids`, `interner` | Resource amounts, prices and identifiers that are cheap to compare |
 //! | `selection`, `daemon` | Which nodes a pod or a DaemonSet may run on |
@@ -22,6 +22,8 @@
 //! | `check` | Audits a plan independently of the solver, and says which pods may be bound |
 //! | `solve` | Places pods on existing and new nodes |
 //! | `disruption` | Decides which nodes to remove or replace |
+//! | `placeholder` | Makes the pods that only stand for room |
+//! | `requests` | Books room for ProvisioningRequests, and gives it to their pods |
 //! | `buffers` | Keeps the spare room that CapacityBuffers ask for |
 //! | `decision` | The order of one decision, and the audit of each plan |
 
@@ -41,11 +43,14 @@ mod input;
 mod interner;
 mod offerings;
 mod pack;
+mod placeholder;
 mod plan;
 mod prepaid;
 mod price;
 mod projection;
 mod recent_evictions;
+mod request;
+mod requests;
 mod selection;
 mod settings;
 mod shared_gpus;
@@ -74,6 +79,8 @@ pub use plan::{
 pub use prepaid::coverage;
 pub use projection::ClaimedNode;
 pub use recent_evictions::RecentEvictions;
+pub use request::{BookedRoom, PodSet, Request, RequestState};
+pub use requests::{RequestPlan, Standing, plan_request, standings};
 pub use settings::PlanSettings;
 pub use shared_gpus::DeclaredGpus;
 pub use snapshot::Snapshot;

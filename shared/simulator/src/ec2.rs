@@ -80,6 +80,8 @@ pub struct Ec2 {
     pub lag: SignedDuration,
     /// Instance types, zones and capacity types that have run out.
     pub shortages: BTreeSet<String>,
+    /// The most instances that each of these types and zones can have at once.
+    pub stock: BTreeMap<String, usize>,
     /// An error other than a shortage, with which every fleet launches nothing and calls itself unfulfillable.
     pub fleet_error: Option<&'static str>,
     /// The instances of these pools die as they start, each pool's with this state reason.
@@ -168,7 +170,11 @@ impl Ec2 {
         let names = [&choice.instance_type, &choice.zone, request.capacity_type.as_str()];
         let exists = |profile: &String| self.profiles.contains_key(profile) || self.users_profiles.contains(profile);
         let has_profile = self.templates.get(&config.template).is_some_and(|(_, profile)| exists(profile));
-        let is_short = names.iter().any(|name| self.shortages.contains(*name));
+        let in_use = |name: &str| {
+            self.owned().filter(|it| it.instance.instance_type == name || it.instance.zone == name).count()
+        };
+        let is_sold_out = |name: &str| self.stock.get(name).is_some_and(|stock| in_use(name) >= *stock);
+        let is_short = names.iter().any(|name| self.shortages.contains(*name) || is_sold_out(name));
         let cpus_after = || {
             let running = self.owned().map(|machine| &machine.instance.instance_type);
             running.chain([&choice.instance_type]).map(|name| size_of(name).0).sum::<u32>()

@@ -30,6 +30,7 @@ _GROUPS = {
     "coordination.k8s.io/v1": ("leases",),
     "autoscaling.x-k8s.io/v1beta1": ("capacitybuffers",),
     "resource.k8s.io/v1": ("deviceclasses", "resourceslices", "resourceclaims", "resourceclaimtemplates"),
+    "autoscaling.x-k8s.io/v1": ("provisioningrequests",),
     "karpenter.sh/v1": ("nodepools", "nodeclaims"),
     "karpenter.k8s.aws/v1": ("ec2nodeclasses",),
 }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `scenarios` | Small stories, each named for a behaviour. `cargo test` runs them |
 //! | `storm` | A random cluster with random faults, from a seed |
-//! | `sweep` | One story, with each fault at each of its calls |
+//! | `sweep` | Two stories, with each fault at each of their calls |
 //! | `fuzz` | Mutated input for the parsers |
 //! | `report` | The results of runs |
 
@@ -68,7 +68,7 @@ enum Command {
         #[arg(long)]
         calls: bool,
     },
-    /// Run one fixed story again and again, with each fault at each of its calls in turn.
+    /// Run two fixed stories again and again, with each fault at each of their calls in turn.
     Sweep,
     /// Feed this many mutated inputs to each parser of outside data.
     Fuzz { inputs: u64 },

@@ -12,6 +12,8 @@ use crate::{Duration, Labels, Resources, Spread, labels};
 
 /// The namespace of a CapacityBuffer's placeholder pods starts with this. No real namespace has a colon.
 pub const PLACEHOLDER_PREFIX: &str = "buffer:";
+/// That of a ProvisioningRequest's placeholder pods starts with this.
+pub const REQUEST_PREFIX: &str = "request:";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -41,6 +43,8 @@ pub struct Pod {
     /// The annotation is there, and is neither `true`, `false` nor a duration.
     pub has_invalid_do_not_disrupt: bool,
     pub surge: Option<Box<Surge>>,
+    /// The name of the ProvisioningRequest that it consumes.
+    pub provisioning_request: Option<Box<str>>,
     /// This is zero if Tenon has set it.
     pub deletion_cost: i32,
     pub deletion_cost_setter: DeletionCostSetter,
@@ -175,9 +179,17 @@ impl Pod {
         self.phase == PodPhase::Running && !self.unready && !self.is_terminating()
     }
 
-    /// Returns whether the pod only stands for room that a CapacityBuffer keeps. Such a pod exists only in plans.
+    /// Returns whether the pod only stands for the room of a buffer or a request. Such a pod exists only in plans.
     pub fn is_placeholder(&self) -> bool {
-        self.key.namespace.starts_with(PLACEHOLDER_PREFIX)
+        self.key.namespace.starts_with(PLACEHOLDER_PREFIX) || self.is_request_placeholder()
+    }
+
+    pub fn is_request_placeholder(&self) -> bool {
+        self.key.namespace.starts_with(REQUEST_PREFIX)
+    }
+
+    pub fn consumed_request(&self) -> Option<ObjectKey> {
+        Some(ObjectKey::new(&self.key.namespace, self.provisioning_request.as_deref()?))
     }
 
     /// Returns how long a drain should wait for the pod's replacement. It is `None` unless the pod asks for surge, is

@@ -202,6 +202,10 @@ impl PodManifest {
             has_invalid_do_not_disrupt: (metadata.annotation(labels::DO_NOT_DISRUPT))
                 .is_some_and(|text| !matches!(text, "true" | "false") && Duration::parse_loose(text).is_none()),
             surge: Surge::of(&metadata).map(Box::new),
+            provisioning_request: labels::CONSUME_REQUEST
+                .iter()
+                .find_map(|key| metadata.annotation(key))
+                .map(Box::from),
             deletion_cost,
             deletion_cost_setter,
             created_at: metadata.creation_timestamp,

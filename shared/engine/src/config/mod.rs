@@ -11,6 +11,7 @@
 //! | `offerings` | Offerings that have just failed |
 //! | `zonal_shift` | Zones that AWS has shifted the cluster away from |
 //! | `buffers` | The size of each CapacityBuffer |
+//! | `requests` | The pods and the booked room of each ProvisioningRequest |
 //! | `karpenter_leases` | Whether Karpenter is running |
 
 mod addresses;
@@ -23,6 +24,7 @@ mod karpenter_leases;
 mod learning;
 mod offerings;
 mod pools;
+mod requests;
 mod shared_types;
 mod zonal_shift;
 
@@ -38,6 +40,8 @@ use offerings::UnavailableOfferings;
 pub(crate) use offerings::{Refusal, all_offerings};
 pub(crate) use pools::AWAKE;
 use pools::Pools;
+use requests::{Requests, TemplateAnswer};
+pub(crate) use requests::{TemplateFault, served_requests};
 use tenon_api::OfferingKey;
 use tenon_api::k8s::Node;
 use tenon_machines::{Catalog, ClusterInfo};
@@ -66,6 +70,7 @@ pub(crate) struct Config {
     pub classes: Classes,
     pub pools: Pools,
     pub buffers: Buffers,
+    pub requests: Requests,
     heeds_zonal_shifts: bool,
     pub zonal_shift: ZonalShift,
     unavailable: UnavailableOfferings,
@@ -79,6 +84,7 @@ pub(crate) enum ConfigAnswer {
     ZonalShift(Option<BTreeSet<String>>),
     Class(Box<Resolution>),
     BufferSources(Vec<SourceAnswer>),
+    RequestTemplates(Vec<TemplateAnswer>),
 }
 
 impl Config {
@@ -97,6 +103,7 @@ impl Config {
             classes,
             pools,
             buffers,
+            requests: Requests::default(),
             unavailable,
             tasks,
         }
@@ -109,6 +116,7 @@ impl Config {
         self.pools.refresh_overlays(state);
         let (_, devices) = devices::tell_planner(state);
         self.buffers.refresh(state);
+        self.requests.refresh(state);
         if self.zonal_shift.name_zones(&self.classes) {
             tracing::warn!(zones = ?self.zonal_shift.zones, "the zones that are shifted away from have changed");
             state.wake_claims(|_| true);
@@ -209,6 +217,13 @@ impl Config {
         Next::Done
     }
 
+    pub fn read_request_templates(&mut self) -> Next {
+        if let Some(reads) = self.requests.read_templates(&self.ports.cluster) {
+            self.tasks.spawn_exclusive(Chore::RequestTemplates, async { ConfigAnswer::RequestTemplates(reads.await) });
+        }
+        Next::Done
+    }
+
     /// Returns what comes next for the chore that asked.
     pub fn take_answer(&mut self, answer: ConfigAnswer, state: &mut State<'_>) -> Next {
         match answer {
@@ -244,6 +259,7 @@ impl Config {
             }
             ConfigAnswer::Class(_) => Next::Done,
             ConfigAnswer::BufferSources(answers) => self.buffers.take_sources(answers, state),
+            ConfigAnswer::RequestTemplates(answers) => self.requests.take_templates(answers, state),
         }
     }
 

@@ -70,6 +70,7 @@ impl Disrupter {
         if is_batching {
             return Next::At(millis(500).after(lifecycle.state.now));
         }
+        lifecycle.config.requests.project(&mut lifecycle.state);
         let mut options = lifecycle.state.planner_options();
         let mut next = relocations::tell_planner(&lifecycle.state, &mut options);
         next = next.or(name_stuck_drains(&lifecycle.state, &mut options));

@@ -29,11 +29,12 @@ const MOVE_HOOKS: MoveHooks = MoveHooks {
 
 type ConfigChore = fn(&mut Config) -> Next;
 
-const CONFIG_CHORES: [(Chore, ConfigChore); 4] = [
+const CONFIG_CHORES: [(Chore, ConfigChore); 5] = [
     (Chore::Catalog, Config::read_catalog),
     (Chore::ClusterInfo, Config::read_cluster_info),
     (Chore::ZonalShift, Config::read_zonal_shifts),
     (Chore::BufferSources, Config::read_buffer_sources),
+    (Chore::RequestTemplates, Config::read_request_templates),
 ];
 
 type FleetChore = fn(&mut Fleet, &mut FleetInputs<'_>) -> Next;
@@ -47,12 +48,13 @@ const FLEET_CHORES: [(Chore, FleetChore); 5] = [
 ];
 
 /// All others are suspended while Tenon only observes.
-const CHORES_OF_AN_OBSERVER: [Chore; 7] = [
+const CHORES_OF_AN_OBSERVER: [Chore; 8] = [
     Chore::Configuration,
     Chore::Catalog,
     Chore::ClusterInfo,
     Chore::ZonalShift,
     Chore::BufferSources,
+    Chore::RequestTemplates,
     Chore::Provision,
     Chore::Status,
 ];

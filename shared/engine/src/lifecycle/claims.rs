@@ -77,7 +77,7 @@ impl Lifecycle<'_> {
         }
     }
 
-    fn edit(&mut self, name: &str, change: impl FnOnce(&mut Claim)) {
+    pub(super) fn edit(&mut self, name: &str, change: impl FnOnce(&mut Claim)) {
         let Some(mut claim) = self.state.record.claim(name).map(|claim| Claim::clone(claim)) else { return };
         change(&mut claim);
         self.store_and_wake(claim);

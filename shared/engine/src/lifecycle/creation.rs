@@ -20,6 +20,8 @@ use crate::ports::object::Kind;
 use crate::state::Chore;
 use crate::state::record::claim::{Claim, Launch};
 
+/// The table takes this many claims in about three seconds, and EC2 in a minute. The next plan makes the rest.
+pub(crate) const MOST_CLAIMS_AT_ONCE: usize = 300;
 /// A zone with enough addresses is worth this many times the price of one without.
 const ZONE_MARKUP: f64 = 1.5;
 

@@ -13,7 +13,7 @@ use tenon_api::k8s::{
 };
 use tenon_api::k8s::{LabelSelector, SelectorManifest, SelectorSource, SourceKind};
 use tenon_api::ownership::{ClassUser, Owner};
-use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
+use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, ProvisioningRequest};
 
 /// The only Lease that is followed.
 pub const KARPENTER_LEASE: &str = "karpenter-leader-election";
@@ -37,7 +37,7 @@ pub enum Kind {
     NodeOverlay,
     NodeClass,
     CapacityBuffer,
-    // These are read only when a buffer names one.
+    // These are read only when a buffer or a request names one.
     PodTemplate,
     Deployment,
     StatefulSet,
@@ -52,6 +52,8 @@ pub enum Kind {
     ReplicationController,
     ReplicaSetSelector,
     StatefulSetSelector,
+    // All of a job's nodes, or none.
+    ProvisioningRequest,
 }
 
 impl Kind {
@@ -73,6 +75,7 @@ impl Kind {
         Self::NodeOverlay,
         Self::NodeClass,
         Self::CapacityBuffer,
+        Self::ProvisioningRequest,
         Self::DeviceClass,
         Self::ResourceClaim,
         Self::ResourceClaimTemplate,
@@ -116,6 +119,7 @@ impl Kind {
             Self::NodeOverlay => ("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays"),
             Self::NodeClass => ("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses"),
             Self::CapacityBuffer => ("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers"),
+            Self::ProvisioningRequest => ("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "provisioningrequests"),
             Self::PodTemplate => ("v1", "PodTemplate", "podtemplates"),
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
             Self::DeviceClass => ("resource.k8s.io/v1", "DeviceClass", "deviceclasses"),
@@ -149,6 +153,7 @@ pub enum Object {
     NodeOverlay(Arc<NodeOverlay>),
     NodeClass(Arc<EC2NodeClass>),
     CapacityBuffer(Arc<CapacityBuffer>),
+    ProvisioningRequest(Arc<ProvisioningRequest>),
     Blueprint(Kind, Arc<Blueprint>),
     Selector(Kind, Box<SelectorSource>),
     /// It exists, but its contents could not be decoded.
@@ -241,6 +246,7 @@ impl Object {
             Kind::NodeOverlay => Self::NodeOverlay(parse(json)?),
             Kind::NodeClass => Self::NodeClass(parse(json)?),
             Kind::CapacityBuffer => Self::CapacityBuffer(parse(json)?),
+            Kind::ProvisioningRequest => Self::ProvisioningRequest(parse(json)?),
             Kind::PodTemplate | Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet => {
                 Self::Blueprint(kind, Arc::new(parse::<BlueprintManifest>(json)?.into_blueprint(interner)))
             }
@@ -300,6 +306,7 @@ impl Object {
             Self::NodeOverlay(overlay) => (Kind::NodeOverlay, overlay.metadata.key()),
             Self::NodeClass(class) => (Kind::NodeClass, class.metadata.key()),
             Self::CapacityBuffer(buffer) => (Kind::CapacityBuffer, buffer.metadata.key()),
+            Self::ProvisioningRequest(request) => (Kind::ProvisioningRequest, request.metadata.key()),
             Self::Blueprint(kind, blueprint) => (*kind, blueprint.metadata.key()),
             Self::Selector(kind, source) => (*kind, source.key.clone()),
             Self::Unreadable(object) => (object.kind, object.metadata.key()),
@@ -316,6 +323,7 @@ impl Object {
             Self::NodeOverlay(overlay) => Some(&overlay.metadata),
             Self::NodeClass(class) => Some(&class.metadata),
             Self::CapacityBuffer(buffer) => Some(&buffer.metadata),
+            Self::ProvisioningRequest(request) => Some(&request.metadata),
             Self::Unreadable(object) => Some(&object.metadata),
             _ => None,
         }

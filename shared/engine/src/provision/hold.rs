@@ -95,6 +95,10 @@ fn contested_nodes<'c>(state: &State<'_>, held: &'c [Arc<Claim>], plan: &Plan) -
 /// The pods are those that the plan has for the node, none of which can be bound now.
 fn release_time(lifecycle: &mut Lifecycle<'_>, claim: &Claim, pods: &[Arc<Pod>], is_contested: bool) -> Timestamp {
     let (now, snapshot, node) = (lifecycle.state.now, &lifecycle.state.view.snapshot, claim.node_or_name());
+    // The end of its booking releases it.
+    if claim.request.is_some() {
+        return Timestamp::MAX;
+    }
     let ready_at = claim.initialized_at.unwrap_or(now);
     let others_are_done_at = BURST_PAUSE.after(ready_at.max(lifecycle.outbox.last_bind_at()));
     let needs_the_scheduler = pods.iter().any(|pod| pod.node_name.is_none() && !snapshot.can_bind(pod));

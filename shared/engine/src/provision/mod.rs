@@ -5,23 +5,26 @@
 //! | `batch` | How long to wait for more pods before a plan is made |
 //! | `hold` | Binding pods to new nodes before the scheduler gets those |
 //! | `refusals` | Pods that the scheduler will not put where the plan does |
+//! | `requests` | Launches and bookings for ProvisioningRequests |
 //! | `buffers` | Launches for CapacityBuffers |
 
 mod batch;
 mod buffers;
 mod hold;
 mod refusals;
+mod requests;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use batch::Batch;
+use requests::Attempts;
 use tenon_api::k8s::ObjectKey;
 use tenon_api::{Condition, Duration};
-use tenon_planner::{Executor, Fault, Plan, PlannedNode, Snapshot};
+use tenon_planner::{Executor, Fault, Options, Plan, PlannedNode, Snapshot};
 
 use crate::config::devices;
-use crate::lifecycle::Lifecycle;
+use crate::lifecycle::{Lifecycle, MOST_CLAIMS_AT_ONCE};
 use crate::outbox::{Event, Severity};
 use crate::ports::object::Kind;
 use crate::series::karpenter;
@@ -32,6 +35,7 @@ use crate::time::{millis, seconds};
 #[derive(Default)]
 pub(crate) struct Provisioner {
     batch: Batch,
+    attempts: Attempts,
     /// The `Provisioning` condition of each buffer, by the latest plan.
     buffer_progress: BTreeMap<ObjectKey, Condition>,
 }
@@ -61,8 +65,15 @@ impl Provisioner {
         &self.buffer_progress
     }
 
-    /// Plans for the pending pods and the buffers. While nothing may be launched, it still fills the held nodes.
     pub fn run(&mut self, lifecycle: &mut Lifecycle<'_>, moves: &MoveHooks) -> Next {
+        let next = requests::review(lifecycle).or(self.plan(lifecycle, moves));
+        requests::write_statuses(lifecycle);
+        next
+    }
+
+    /// Plans for the pending pods, the requests and the buffers. While nothing may be launched, it still fills the held
+    /// nodes.
+    fn plan(&mut self, lifecycle: &mut Lifecycle<'_>, moves: &MoveHooks) -> Next {
         let now = lifecycle.state.now;
         let mut next =
             refusals::tell_planner(&mut lifecycle.state).or(self.batch.close_if_due(lifecycle.state.settings, now));
@@ -79,8 +90,8 @@ impl Provisioner {
             return next;
         }
         let options = lifecycle.state.planner_options();
-        let buffer_progress = &mut self.buffer_progress;
-        let mut round = Round { lifecycle, moves, buffer_progress, may_launch, least_rest: IDLE_REST, next };
+        let (buffer_progress, attempts) = (&mut self.buffer_progress, &mut self.attempts);
+        let mut round = Round { lifecycle, moves, buffer_progress, attempts, may_launch, least_rest: IDLE_REST, next };
         let state = &round.lifecycle.state;
         let (began, has_pods) = (state.clock.now(), state.view.snapshot.pending_pods().next().is_some());
         tenon_planner::find_room(&mut round, &options);
@@ -96,14 +107,12 @@ impl Provisioner {
 const BUSY_REST: Duration = millis(50);
 const IDLE_REST: Duration = millis(500);
 
-/// The table takes this many in about three seconds, and EC2 in a minute. The next plan makes the rest.
-const MOST_CLAIMS_AT_ONCE: usize = 300;
-
 /// Carries out the plans of one run.
 struct Round<'a, 'b> {
     lifecycle: &'a mut Lifecycle<'b>,
     moves: &'a MoveHooks,
     buffer_progress: &'a mut BTreeMap<ObjectKey, Condition>,
+    attempts: &'a mut Attempts,
     may_launch: bool,
     least_rest: Duration,
     next: Next,
@@ -154,6 +163,13 @@ impl Executor for Round<'_, '_> {
             return ControlFlow::Break(());
         }
         ControlFlow::Continue(())
+    }
+
+    fn serve_requests(&mut self, options: &Options) {
+        if !self.snapshot().requests().is_empty() {
+            self.next = self.next.or(self.attempts.serve(self.lifecycle, options));
+            self.rest();
+        }
     }
 
     fn fill_buffers(&mut self, plan: Plan) {

@@ -34,6 +34,8 @@ pub(crate) enum Chore {
     ZonalShift,
     /// Read the workloads and pod templates that buffers refer to.
     BufferSources,
+    /// Read the pod templates that ProvisioningRequests refer to.
+    RequestTemplates,
     /// Read the directive, and what the interruption function has recorded.
     Notices,
     Provision,
@@ -61,12 +63,13 @@ pub(crate) enum Chore {
 }
 
 impl Chore {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 20] = [
         Self::Configuration,
         Self::Catalog,
         Self::ClusterInfo,
         Self::ZonalShift,
         Self::BufferSources,
+        Self::RequestTemplates,
         Self::Notices,
         Self::Provision,
         Self::Launch,

@@ -53,7 +53,7 @@ pub(crate) struct Touched {
     pub departures: BTreeSet<(String, String)>,
     /// Running pods whose `karpenter.sh/do-not-disrupt` was edited.
     pub reannotated: Vec<Arc<Pod>>,
-    /// A pool, class, overlay, buffer or Lease.
+    /// A pool, class, overlay, buffer, request or Lease.
     pub configuration: bool,
     /// Anything in the snapshot.
     pub snapshot: bool,

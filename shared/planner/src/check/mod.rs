@@ -14,9 +14,11 @@
 //! | `topology` | Topology spread, pod affinity and anti-affinity |
 //! | `audit` | Runs all of those checks on a plan |
 //! | `binding` | Which pods of a checked plan may be bound now |
+//! | `bookings` | Whether the room that a request has booked is still there |
 
 mod audit;
 mod binding;
+mod bookings;
 mod capacity;
 mod changes;
 mod devices;
@@ -29,6 +31,7 @@ mod topology;
 
 pub(crate) use self::audit::Audit;
 pub use self::binding::{bindings, could_lure};
+pub(crate) use self::bookings::still_holds;
 use crate::{Fault, Move, Options, Plan, Snapshot};
 
 /// Returns the rules that a plan breaks, by node. A sound plan breaks none.

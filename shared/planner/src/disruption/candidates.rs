@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use tenon_api::k8s::ObjectKey;
 use tenon_api::labels::ZONE;
 use tenon_api::node_pool::{ConsolidationPolicy, DisruptionReason};
 
@@ -32,6 +33,8 @@ pub(super) struct Candidate<'a> {
     pub prepaid: f64,
     pub pods: NodePods<'a>,
     pub drift: Option<Drift>,
+    /// A ProvisioningRequest that has room on it.
+    booked_by: Option<&'a ObjectKey>,
     /// Its `consolidateAfter` has passed.
     pub consolidatable: bool,
     /// Its `consolidateAfter` is still running.
@@ -64,6 +67,7 @@ pub(super) fn find_candidates<'a>(snapshot: &'a Snapshot, clock: &mut Clock) -> 
             drift: pool.and_then(|pool| {
                 detectors[pool].drift(entry, node, managed).or_else(|| detectors[pool].expiry(managed, clock))
             }),
+            booked_by: snapshot.requests.booker_of(&node.name),
             consolidatable: false,
             within_consolidate_after: false,
             for_drift: None,
@@ -156,6 +160,9 @@ impl<'a> Candidate<'a> {
 
     /// Checks what would stop a move for any reason.
     fn check_blockers(&self, pool: &Pool, overrides_pods: bool, clock: &mut Clock) -> Result<(), KeepReason<'a>> {
+        if let Some(request) = self.booked_by {
+            return Err(KeepReason::Booked(request));
+        }
         match &self.pods.obstacle {
             _ if self.managed.lifecycle != Lifecycle::Initialized => Err(KeepReason::Starting),
             _ if pool.instance_types.types.is_empty() => Err(KeepReason::NoInstanceTypes),

@@ -14,12 +14,13 @@ use super::daemons::Daemons;
 use super::devices::Devices;
 use super::nodes::{NodeEntry, Nodes};
 use super::pod_groups::{GroupMember, PodGroups};
+use super::requests::Requests;
 use super::storage::Storage;
 use crate::daemon::Daemon;
 use crate::ids::PodGroupId;
 use crate::offerings::{NodePools, PoolOfferings};
 use crate::slot_class::SlotClass;
-use crate::{Buffer, Pool, SnapshotNode};
+use crate::{Buffer, Pool, Request, SnapshotNode};
 
 /// Everything that planning reads. An update costs in proportion to what it changes.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +37,7 @@ pub struct Snapshot {
     pub(crate) terminating_or_nominated: BTreeSet<GroupMember>,
     pub(crate) refused_pods: BTreeSet<String>,
     pub(crate) scheduler: tenon_api::SchedulerConfig,
+    pub(crate) requests: Requests,
     daemons: Daemons,
     buffers: Vec<Buffer>,
     pdbs: FxHashMap<String, BTreeMap<String, PodDisruptionBudget>>,
@@ -78,6 +80,7 @@ impl Snapshot {
         if !pod.is_terminal() && if pod.node_name.is_some() { pod.is_terminating() } else { pod.nominated } {
             self.terminating_or_nominated.insert(member.clone());
         }
+        self.requests.track(pod, true);
         self.daemons.track(pod, true);
         self.storage.track(pod, true);
         self.devices.track(pod, *group, true);
@@ -96,6 +99,7 @@ impl Snapshot {
             self.pending_groups.remove(group);
         }
         self.terminating_or_nominated.remove(&pod.key);
+        self.requests.track(pod, false);
         self.daemons.track(pod, false);
         self.storage.track(pod, false);
         self.devices.track(pod, *group, false);
@@ -143,6 +147,11 @@ impl Snapshot {
 
     pub fn set_buffers(&mut self, buffers: Vec<Buffer>) {
         self.buffers = buffers;
+    }
+
+    /// Replaces the requests, which are served in this order.
+    pub fn set_requests(&mut self, requests: Vec<Request>) {
+        self.requests.set(requests);
     }
 
     /// Sets the offerings that EC2 has recently refused. Plans do not use them.
@@ -263,6 +272,15 @@ impl Snapshot {
 
     pub fn buffers(&self) -> &[Buffer] {
         &self.buffers
+    }
+
+    pub fn requests(&self) -> &[Request] {
+        &self.requests.all
+    }
+
+    /// Returns the unfinished pods that consume a request, in the order of their names.
+    pub fn consumers_of<'a>(&'a self, request: &ObjectKey) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.requests.consumers_of(request)
     }
 
     pub fn pdbs_for<'a, 'p>(&'a self, pod: &'p Pod) -> impl Iterator<Item = &'a PodDisruptionBudget> + use<'a, 'p> {

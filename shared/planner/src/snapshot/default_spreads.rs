@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use tenon_api::Labels;
-use tenon_api::capacity_buffer::PLACEHOLDER_PREFIX;
 use tenon_api::k8s::{LabelSelector, ObjectKey, OwnerReference, PodSpec, SourceKind, TopologySpread};
 
 #[derive(Clone, Debug, Default)]
@@ -14,9 +13,9 @@ pub(super) struct DefaultSpreads {
     selectors: FxHashMap<String, BTreeMap<(SourceKind, String), LabelSelector>>,
 }
 
-/// A placeholder is selected by the Services of its buffer's namespace.
+/// A placeholder is selected by the Services of its buffer's or request's namespace. Its prefix ends in a colon.
 pub(super) fn real_namespace(namespace: &str) -> &str {
-    namespace.strip_prefix(PLACEHOLDER_PREFIX).unwrap_or(namespace)
+    namespace.split_once(':').map_or(namespace, |(_, real)| real)
 }
 
 impl DefaultSpreads {

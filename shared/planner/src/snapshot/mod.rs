@@ -11,6 +11,7 @@
 //! | `cluster` | `Snapshot`, which keeps those indexes in step |
 //! | `device_objects`, `device_claims`, `node_devices` | What is learned of devices, which ones a pod needs, and which a node has |
 //! | `disks` | The sizes and prices of disks that grow |
+//! | `requests` | ProvisioningRequests, and the pods that consume them |
 //! | `services`, `launching` | Where a service's replicas are, and what a planned node will look like |
 
 mod cluster;
@@ -24,6 +25,7 @@ mod launching;
 mod node_devices;
 mod nodes;
 mod pod_groups;
+mod requests;
 mod scheduler;
 mod services;
 mod storage;

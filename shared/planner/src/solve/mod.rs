@@ -10,19 +10,21 @@
 //! | `run` | One run of the solver, from classes of pods to a plan |
 //! | `exclusions` | Pending pods that no node would help |
 //! | `waiting` | Plans for pending pods and the pods of leaving nodes |
-//! | `placeholders`, `simulation` | Plan for CapacityBuffers, and try out the moves of disruption |
+//! | `placeholders`, `requests`, `simulation` | Plan for CapacityBuffers and ProvisioningRequests, and try out the moves of disruption |
 
 mod cluster;
 mod constraints;
 mod exclusions;
 mod launchable;
 mod placeholders;
+mod requests;
 mod run;
 mod simulation;
 mod waiting;
 
 pub(crate) use self::launchable::OnDemandShares;
 pub(crate) use self::placeholders::{place_placeholders, plan_beneath_placeholders};
+pub(crate) use self::requests::{place_consumers, place_request, plan_beneath_request};
 pub(crate) use self::run::MAX_AVOIDED;
 pub(crate) use self::simulation::Simulation;
 use self::waiting::place_waiting;

@@ -11,6 +11,7 @@ mod instances;
 mod jobs;
 mod kubelets;
 mod pod_creation;
+mod queue;
 mod replica_sets;
 mod resource_claims;
 mod scheduler;

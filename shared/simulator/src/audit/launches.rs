@@ -32,6 +32,7 @@ impl World {
         if self.ec2.owned().filter(|machine| machine.claim() == Some(claim)).count() > 1 {
             self.violate(Rule::OneInstancePerClaim, format!("{id} is a second instance for {claim}"));
         }
+        self.audit_requests(id);
         self.evidence.launches_without_progress += 1;
         let launches = self.evidence.launches_without_progress;
         let needed = self.most_nodes_needed().max(self.evidence.needed_when_planned.get(claim).copied().unwrap_or(0));
@@ -40,10 +41,12 @@ impl World {
         }
     }
 
-    /// One for each pod, each node of a static pool and each pod that a buffer keeps room for.
+    /// One for each pod, each node of a static pool and each pod that a buffer or a request keeps room for.
     pub(super) fn most_nodes_needed(&self) -> usize {
         let pods = self.api.pods().filter(|pod| !pod.is_daemon()).count();
-        pods + self.replicas_of_all(Kind::NodePool) + self.replicas_of_all(Kind::CapacityBuffer)
+        pods + self.replicas_of_all(Kind::NodePool)
+            + self.replicas_of_all(Kind::CapacityBuffer)
+            + self.nodes_requested()
     }
 
     pub(super) fn replicas_of_all(&self, kind: Kind) -> usize {

@@ -38,6 +38,7 @@ impl World {
             .or_else(|| {
                 self.api.nodes().find(|node| self.is_dead(node)).map(|it| format!("{} is dead", it.metadata.name))
             })
+            .or_else(|| self.unfinished_request())
             .or_else(|| self.static_pool_of_wrong_size())
             .or_else(|| self.surplus_empty_node(drains_may_last))
             .or_else(|| self.move_under_way(drains_may_last))

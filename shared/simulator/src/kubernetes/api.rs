@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tenon_api::k8s::{ClusterRbac, Interner, Node, ObjectKey, Pod};
-use tenon_api::labels;
+use tenon_api::{ProvisioningRequest, labels};
 use tenon_engine::ports::cluster::{Change, ClusterError, ClusterResult};
 use tenon_engine::ports::object::{Kind, Object};
 
@@ -115,6 +115,18 @@ impl Api {
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.list(Kind::Node)
             .filter_map(|(_, stored)| if let Object::Node(node) = &stored.object { Some(node) } else { None })
+    }
+
+    pub fn request(&self, name: &str) -> Option<&ProvisioningRequest> {
+        if let Object::ProvisioningRequest(it) = &self.get(Kind::ProvisioningRequest, name)?.object {
+            Some(it)
+        } else {
+            None
+        }
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &ProvisioningRequest> {
+        self.list(Kind::ProvisioningRequest).filter_map(|(name, _)| self.request(name))
     }
 
     /// A copy to change, if the object is there and has the UID, where one is given.

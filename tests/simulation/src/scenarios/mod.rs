@@ -27,6 +27,7 @@ mod phase_out;
 mod pools;
 mod prometheus;
 mod record;
+mod requests;
 mod rollouts;
 mod scheduler_config;
 mod shared_gpus;

@@ -3,6 +3,7 @@
 mod cluster;
 mod disks;
 mod incidents;
+mod requests;
 
 use jiff::SignedDuration;
 use serde_json::json;
@@ -42,6 +43,7 @@ pub fn run(seed: u64, setup: &Setup) -> Report {
         disks::add_growing_disks(&mut world);
     }
     incidents::draw(&mut world);
+    requests::draw(&mut world);
     let usual_boot = world.ec2.boot;
     drop(world);
     simulation.run(incidents::STORM);
@@ -66,6 +68,7 @@ fn calm_down(world: &mut World, usual_boot: Boot) {
     world.faults = Faults::default();
     (world.ec2.boot, world.ec2.fleet_error) = (usual_boot, None);
     world.ec2.shortages.clear();
+    world.ec2.stock.clear();
     world.edit_template(&json!({"expireAfter": "Never"}));
     for pool in cluster::own_pools(world) {
         world.set_sleep(&pool, false);

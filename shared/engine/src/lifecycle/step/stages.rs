@@ -1,6 +1,7 @@
 //! The table of transitions. Nothing else sets a claim's stage.
 
 use tenon_machines::Launched;
+use tenon_planner::Placement;
 
 use super::draft::Draft;
 use super::intent::Intent;
@@ -68,6 +69,8 @@ fn register(draft: &mut Draft<'_>) {
 
 fn initialize(draft: &mut Draft<'_>) {
     draft.claim.initialized_at = Some(draft.now);
+    // A request's node that had to start without the hold, for the sake of a driver or an agent, gets it now.
+    draft.claim.held |= draft.claim.request.is_some() && draft.facts.settings.placement == Placement::Bind;
     draft.intend(Intent::NoteInitialization);
 }
 

@@ -155,7 +155,8 @@ fn follow_node(draft: &mut Draft<'_>, node: &Node) {
     }
     let Some(since) = draft.claim.initialized_at.or(draft.claim.registered_at) else { return };
     let was_uncordoned = node.is_held_by_cordon() && !node.spec.unschedulable;
-    if draft.claim.held && (was_uncordoned || draft.has_come(hold_expires_at(draft, since))) {
+    let is_booked = draft.claim.request.is_some() && draft.claim.initialized_at.is_some();
+    if draft.claim.held && (was_uncordoned || !is_booked && draft.has_come(hold_expires_at(draft, since))) {
         draft.claim.held = false;
     }
     if !draft.claim.held && draft.claim.initialized_at.is_some() {
@@ -183,7 +184,7 @@ fn edit_node(draft: &mut Draft<'_>, node: &Node) {
     }
     if !draft.claim.held {
         edit.lift_hold(node);
-    } else if draft.claim.registered_at.is_none() || node.is_held() {
+    } else if draft.claim.registered_at.is_none() || node.is_held() || draft.claim.request.is_some() {
         edit.hold(node, view.must_hold_by_cordon());
     }
     if record.command_of(&draft.claim).is_some() {

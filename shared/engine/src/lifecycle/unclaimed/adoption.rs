@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use tenon_api::k8s::Node;
 use tenon_api::node_pool::NodeClassRef;
+use tenon_api::provisioning_request::BOOKING_EXPIRED;
 use tenon_api::{Condition, NodeClaimSpec, OfferingKey, gpu_sharing, labels};
 use tenon_machines::Launched;
 
+use crate::config::served_requests;
 use crate::lifecycle::context::Lifecycle;
 use crate::lifecycle::step::{REASON, Trigger, fill_in_size};
 use crate::ports::cloud::Instance;
@@ -105,6 +107,13 @@ impl Lifecycle<'_> {
             claim.annotations.extend(gpu_sharing::annotations_among(&meta.annotations));
         }
         claim.reason = annotation(REASON).unwrap_or(reason.to_owned());
+        if let Some(key) = annotation(labels::LAUNCHED_FOR_REQUEST) {
+            let mut requests = served_requests(self.state.view).into_iter();
+            let open =
+                requests.find(|it| it.metadata.key().to_string() == key && it.reached(BOOKING_EXPIRED).is_none());
+            claim.request = open.map(|request| request.metadata.uid.clone());
+            claim.annotations.insert(labels::LAUNCHED_FOR_REQUEST.to_owned(), key);
+        }
         fill_in_size(&mut claim, &self.config.classes);
         tracing::info!(claim = name, instance = instance.id, reason, "adopted");
         self.apply(&claim, Trigger::Adopted(instance));

@@ -57,6 +57,9 @@ pub(crate) struct Claim {
     /// The node is under the hold, or will be at registration.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held: bool,
+    /// The UID of the ProvisioningRequest that it was launched for, until that request's booking ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
     /// When the node was initialized and free of the hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opened_at: Option<Timestamp>,
@@ -240,7 +243,8 @@ impl Claim {
 
     /// Nothing is under way for it.
     pub fn is_settled(&self) -> bool {
-        self.initialized_at.is_some() && !self.held && self.slots.is_empty() && self.ending.is_none()
+        let awaits_pods = self.held || !self.slots.is_empty() || self.request.is_some();
+        self.initialized_at.is_some() && !awaits_pods && self.ending.is_none()
     }
 }
 

@@ -4,6 +4,7 @@
 //! dropped and read again under a new term, which also fences out that write should it arrive late.
 
 pub(crate) mod blocked;
+pub(crate) mod booking;
 pub(crate) mod claim;
 mod counters;
 pub(crate) mod counts;
@@ -20,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use blocked::BlockedOfferings;
+use booking::Booking;
 use claim::Claim;
 use counters::Counters;
 use document::{ALL, Document};
@@ -37,6 +39,7 @@ use crate::ports::store::{Fence, MAX_TRANSACTION, MAX_TRANSACTION_BYTES, Store, 
 pub(crate) struct Record {
     claims: Partition<Claim>,
     pub tombstones: Partition<Tombstone>,
+    pub bookings: Partition<Booking>,
     pub commands: Partition<Command>,
     pub relocations: Partition<Relocations>,
     pub blocked: Partition<BlockedOfferings>,
@@ -86,22 +89,36 @@ fn entry_of(claim: &Claim) -> Option<(&str, InstanceEntry)> {
 
 impl Record {
     pub async fn load(store: &dyn Store) -> StoreResult<Self> {
-        let (claims, tombstones, commands, relocations, blocked, activity, learned, devices, health, refusals, counts) =
-            futures::try_join!(
-                Partition::<Claim>::load(store),
-                Partition::load(store),
-                Partition::load(store),
-                Partition::load(store),
-                Partition::load(store),
-                Partition::load(store),
-                Partition::load(store),
-                Partition::load(store),
-                Partition::load(store),
-                Partition::load(store),
-                Partition::load(store),
-            )?;
+        let (
+            claims,
+            tombstones,
+            commands,
+            relocations,
+            blocked,
+            activity,
+            learned,
+            devices,
+            health,
+            refusals,
+            counts,
+            bookings,
+        ) = futures::try_join!(
+            Partition::<Claim>::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+            Partition::load(store),
+        )?;
         let mut record = Self {
             tombstones,
+            bookings,
             commands,
             relocations,
             blocked,
@@ -145,6 +162,11 @@ impl Record {
 
     pub fn unsettled_claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
         self.unsettled.iter().filter_map(|name| self.claim(name))
+    }
+
+    /// The claims that were launched for the ProvisioningRequest with this UID, and that it has not released.
+    pub fn claims_of_request<'a>(&'a self, uid: &'a str) -> impl Iterator<Item = &'a Arc<Claim>> {
+        self.unsettled_claims().filter(move |claim| claim.request.as_deref() == Some(uid))
     }
 
     /// Whether the name is spoken for by a claim, living, ended or unreadable.
@@ -243,6 +265,8 @@ impl Record {
             .chain(self.blocked.take_writes())
             .chain(self.tombstones.take_writes())
             .chain(entries)
+            // A booking that names a missing claim launches another. A claim that no booking names may be given back.
+            .chain(self.bookings.take_writes())
             .chain(self.claims.take_writes())
             .chain(self.commands.take_writes())
             .chain(self.relocations.take_writes())

@@ -189,7 +189,7 @@ impl<'a> Run<'_, 'a> {
             hold: self.cluster.options.placement == Placement::Bind
                 && shared_options.starts_under_hold
                 && !needs_device
-                && members.iter().any(|member| snapshot.can_bind(&member.pod)),
+                && members.iter().any(|member| snapshot.can_bind(&member.pod) || member.pod.is_request_placeholder()),
             pods: members.into_iter().map(|member| Arc::clone(&member.pod)).collect(),
             min_values_relaxed: new_node.min_values_relaxed,
             has_spare_room: new_node.has_spare_room,

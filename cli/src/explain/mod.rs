@@ -1,5 +1,7 @@
 //! `tenon explain`.
 
+mod request;
+
 use std::sync::Arc;
 
 use tenon_api::Pause;
@@ -18,12 +20,13 @@ use crate::sources::{Loaded, Sources};
 pub const EXAMPLES: &str = "\
 Examples:
   tenon explain pod web-0 -n shop -f manifests/
-  tenon explain node ip-10-0-1-5.ec2.internal --cluster";
+  tenon explain node ip-10-0-1-5.ec2.internal --cluster
+  tenon explain request train -n research --cluster";
 
 #[derive(clap::Args)]
 pub struct Args {
     kind: Subject,
-    /// A pod may be given as NAMESPACE/NAME
+    /// A pod or a request may be given as NAMESPACE/NAME
     name: String,
     #[command(flatten)]
     sources: Sources,
@@ -38,19 +41,28 @@ enum Subject {
     Pod,
     #[value(alias = "nodes", alias = "no")]
     Node,
+    /// A ProvisioningRequest
+    #[value(alias = "provisioningrequest", alias = "provreq")]
+    Request,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let loaded = args.sources.load()?;
     let pause = args.sources.pause(&loaded.snapshot);
+    let (namespace, name) = args.name.split_once('/').unwrap_or((&args.sources.namespace, &args.name));
+    let key = ObjectKey::new(namespace, name);
     let mut lines = match args.kind {
         Subject::Node if loaded.snapshot.node(&args.name).is_none() => {
             args.sources.past_node(&args.name)?.ok_or_else(|| BadInput(format!("there is no node {}", args.name)))?
         }
         Subject::Node => node(&args.name, loaded, pause)?,
+        Subject::Request => {
+            let request = loaded.snapshot.requests().iter().find(|request| request.key == key).cloned();
+            let request = request
+                .ok_or_else(|| BadInput(format!("there is no open ProvisioningRequest {key} that Tenon serves")))?;
+            request::describe(&request, &decide::decide(loaded)?)
+        }
         Subject::Pod => {
-            let (namespace, name) = args.name.split_once('/').unwrap_or((&args.sources.namespace, &args.name));
-            let key = ObjectKey::new(namespace, name);
             let warning = loaded.snapshot.pod(&key).and_then(|pod| invalid_surge_warning(pod));
             pod(&key, loaded, pause)?.into_iter().chain(warning).collect()
         }
@@ -95,6 +107,10 @@ fn node(name: &str, loaded: Loaded, pause: Option<Pause>) -> anyhow::Result<Vec<
 }
 
 fn pod(key: &ObjectKey, mut loaded: Loaded, pause: Option<Pause>) -> anyhow::Result<Vec<String>> {
+    if let Some(request) = request::request_of_pod(key, &loaded.snapshot).cloned() {
+        let lines = request::describe(&request, &decide::decide(loaded)?);
+        return Ok(request::describe_consumer(key, &request).into_iter().chain(lines).collect());
+    }
     let pod = loaded.snapshot.pod(key).cloned().ok_or_else(|| BadInput(format!("there is no pod {key}")))?;
     if !pod.is_provisionable() {
         return Ok(vec![format!("{key} needs no new node: {}", why_not_pending(&pod))]);
@@ -113,6 +129,10 @@ fn pod(key: &ObjectKey, mut loaded: Loaded, pause: Option<Pause>) -> anyhow::Res
     }
     drop(progress);
     let report = decide::decide(loaded)?;
+    // The room that it would have had may be on a request's own node.
+    if let Some(left) = report.unschedulable.iter().find(|left| left.pod.0.key == *key) {
+        return Ok(vec![format!("{key} cannot be placed: {}", left.reason)]);
+    }
     let holds = |pods: &[PodName]| pods.iter().any(|pod| pod.0.key == *key);
     let wait = if pause == Some(Pause::Everything) { "stays pending while Tenon is paused. Then it " } else { "" };
     let new = report.nodes.iter().filter(|node| holds(&node.pods));
