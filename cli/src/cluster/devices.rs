@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde_json::json;
 use tenon_api::k8s::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use tenon_api::{EC2NodeClass, labels};
@@ -14,7 +15,7 @@ use crate::output;
 manifests!(DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice);
 
 /// The nodes must be in the snapshot already.
-pub fn load(objects: &Objects, snapshot: &mut Snapshot) -> Result<(), BadInput> {
+pub fn load(objects: &Objects, now: Timestamp, snapshot: &mut Snapshot) -> Result<(), BadInput> {
     for class in classes(objects)? {
         snapshot.set_device_class(class);
     }
@@ -30,7 +31,9 @@ pub fn load(objects: &Objects, snapshot: &mut Snapshot) -> Result<(), BadInput> 
     let node_classes = objects.each::<EC2NodeClass>("EC2NodeClass").flatten().map(|(_, class)| class.metadata);
     let shares = node_classes.filter_map(|mut it| Some((it.name, it.annotations.remove(labels::CONSUMABLE_SHARES)?)));
     snapshot.set_consumable_shares(shares.collect());
-    snapshot.set_learned_devices(learned(objects, snapshot));
+    let mut known = learned(objects, snapshot);
+    known.retain(|it| snapshot.lapse_of(it).is_none_or(|time| now < time));
+    snapshot.set_learned_devices(known);
     if !objects.has_any("DeviceClass") && asks_for_devices(objects) {
         output::warn("the input has no DeviceClass, so those of NVIDIA's driver and the EFA driver are assumed");
     }
@@ -57,9 +60,10 @@ pub fn classes(objects: &Objects) -> Result<Vec<DeviceClass>, BadInput> {
         let expression = format!("device.driver == '{driver}' && device.attributes['{driver}'].{condition}");
         json!({"metadata": {"name": name}, "spec": {"selectors": [{"cel": {"expression": expression}}]}})
     };
-    let assumed = json!([
+    let mut assumed = json!([
         class("gpu.nvidia.com", "gpu.nvidia.com", "type == 'gpu'"),
         class("efa.networking.k8s.aws", "dra.net", "pciDevice == 'Elastic Fabric Adapter (EFA)'"),
     ]);
+    assumed[0]["spec"]["extendedResourceName"] = json!("nvidia.com/gpu");
     Ok(serde_json::from_value(assumed).expect("the assumed classes are valid"))
 }

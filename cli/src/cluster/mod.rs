@@ -79,7 +79,7 @@ pub fn snapshot(
         snapshot.set_pdb(budget);
     }
     nodes::load(objects, &classes, &mut snapshot)?;
-    devices::load(objects, &mut snapshot)?;
+    devices::load(objects, now, &mut snapshot)?;
     let mut storage = Storage::load(objects, &mut snapshot)?;
     let autoscalers = Autoscalers::load(objects)?;
     pods::load(objects, &autoscalers, &mut storage, &mut snapshot)?;

@@ -87,3 +87,27 @@ fn a_story_s_pods_get_predicted_devices_and_those_of_the_input_s_nodes() {
         assert_eq!(story.each("pods", "started").iter().filter(|time| time.is_number()).count(), 4);
     }
 }
+
+#[test]
+fn under_the_assumed_class_a_claim_and_a_request_do_not_get_the_same_gpu() {
+    let plain = crate::pod("plain", &[("spec.containers.0.resources.limits", "{nvidia.com/gpu: 1}")]);
+    let plan = run("plan -o json", &[template("{deviceClassName: gpu.nvidia.com}"), web("1"), plain]);
+    assert_eq!(plan.each("nodes", "name").len(), 2);
+}
+
+#[test]
+fn a_running_node_with_a_missing_gpu_rules_out_its_type_for_a_day() {
+    let requirements = "[{key: node.kubernetes.io/instance-type, operator: In, values: [g4dn.12xlarge]}]";
+    let slice = "{driver: gpu.nvidia.com, nodeName: old, pool: {name: old, resourceSliceCount: 1}, \
+        devices: [{name: one, attributes: {type: {string: gpu}}}]}";
+    let objects = [
+        crate::edited("EC2NodeClass", &[]),
+        crate::edited("NodePool", &[("spec.template.spec.requirements", requirements)]),
+        crate::nodes::node("old", "g4dn.12xlarge", &[]),
+        object(API, "ResourceSlice", "old", &[("spec", slice), ("metadata.creationTimestamp", "2030-01-01T00:00:00Z")]),
+        template("{deviceClassName: gpu.nvidia.com, count: 4}"),
+        web("1"),
+    ];
+    let status_at = |time| tenon(&format!("plan -f - --at {time}"), json!(objects).to_string()).status;
+    assert_eq!(["2030-01-01T23:00:00Z", "2030-01-02T01:00:00Z"].map(status_at), [3, 0]);
+}

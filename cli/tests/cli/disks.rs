@@ -90,3 +90,28 @@ fn a_simulation_launches_and_bills_the_grown_disk() {
     assert_eq!(run.each("pods", "node"), run.each("instances", "name"));
     assert_eq!(run.json()["summary"]["extrasDollars"], 0.0491);
 }
+
+#[test]
+fn neither_a_pool_nor_an_overlay_may_select_on_the_size_of_a_grown_disk() {
+    let requirements = "[{key: tenon.sh/grown-disk-gib, operator: Exists}]";
+    let overlay = [("spec.requirements", requirements), ("spec.priceAdjustment", "'+50%'")];
+    for object in [
+        edited("NodePool", &[("spec.template.spec.requirements", requirements)]),
+        crate::object("karpenter.sh/v1alpha1", "NodeOverlay", "dear", &overlay),
+    ] {
+        let run = plan_of(&[class("1Ti"), object]);
+        assert!(run.status == 2 && run.stderr.contains("grown-disk-gib is set by Tenon"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_spot_node_gives_up_an_unused_disk_however_few_types_its_pool_has() {
+    let spot = "[{key: karpenter.sh/capacity-type, operator: In, values: [spot]}, \
+        {key: node.kubernetes.io/instance-type, operator: In, values: [m6i.large]}]";
+    let mut node = grown_node();
+    node["metadata"]["labels"]["karpenter.sh/capacity-type"] = json!("spot");
+    let pool = edited("NodePool", &[("spec.template.spec.requirements", spot)]);
+    let objects = json!([class("1Ti"), pool, node, running("a", "old", &[])]);
+    let plan = tenon("plan -f - -o json", objects.to_string()).json();
+    assert_eq!(plan["nodes"][0]["diskGib"], 20, "{plan}");
+}

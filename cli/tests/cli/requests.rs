@@ -155,3 +155,55 @@ fn cost_counts_the_nodes_of_a_request() {
     let run = tenon("cost -f pool.yaml -f - --prices prices.csv", input);
     assert!(run.status == 0 && run.stdout.contains("(idle)") && !run.stdout.contains("request:"), "{}", run.stdout);
 }
+
+#[test]
+fn no_room_is_booked_beside_a_pod_whose_anti_affinity_selects_the_job() {
+    let repels = (
+        "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+        "[{topologyKey: topology.kubernetes.io/zone, labelSelector: {matchLabels: {job: train}}}]",
+    );
+    let database = pod("database", &[("spec.nodeName", "old"), repels]);
+    let run = plan_of(&[node("old", "us-east-1a", "4"), database, template("a", &[]), request("x", &[("a", 1)], &[])]);
+    assert_eq!(run.each("nodes", "zone"), ["us-east-1b"]);
+}
+
+#[test]
+fn a_pod_whose_claim_is_allocated_has_its_room_before_it_is_bound() {
+    const API: &str = "resource.k8s.io/v1";
+    let requests = "[{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]";
+    let claims = "[{name: gpu, resourceClaimTemplateName: gpu}]";
+    let slice = "{driver: gpu.nvidia.com, nodeName: old, pool: {name: old, resourceSliceCount: 1}, \
+        devices: [{name: one, attributes: {type: {string: gpu}}}]}";
+    let allocation = "{devices: {results: [{request: gpu, driver: gpu.nvidia.com, pool: old, device: one}]}, \
+        nodeSelector: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [old]}]}]}}";
+    let made = ("status.resourceClaimStatuses", "[{name: gpu, resourceClaimName: own}]");
+    let objects = json!([
+        node("old", "us-east-1a", "4"),
+        object(API, "ResourceSlice", "old", &[("spec", slice)]),
+        object(API, "ResourceClaimTemplate", "gpu", &[("spec.spec.devices.requests", requests)]),
+        object(API, "ResourceClaim", "own", &[("spec.devices.requests", requests), ("status.allocation", allocation)]),
+        pod("worker", &[CONSUMES, ("spec.resourceClaims", claims), made]),
+        template("a", &[("template.spec.resourceClaims", claims)]),
+        request("train", &[("a", 1)], &[]),
+    ]);
+    let run = tenon("plan -f pool.yaml -f - -o json", objects.to_string());
+    assert_eq!((run.status, run.json()["nodes"].clone()), (0, json!([])));
+}
+
+#[test]
+fn a_hard_default_spread_over_zones_outweighs_a_preference_for_one_zone() {
+    let directory = tempfile::tempdir().unwrap();
+    let config = directory.path().join("scheduler.yaml");
+    let spread = "{topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}";
+    std::fs::write(&config, format!("podTopologySpread: {{defaultingType: List, defaultConstraints: [{spread}]}}"))
+        .unwrap();
+    let prefers = (
+        "template.spec.affinity.podAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+        "[{weight: 1, podAffinityTerm: {topologyKey: topology.kubernetes.io/zone, labelSelector: {matchLabels: {job: train}}}}]",
+    );
+    let service = object("v1", "Service", "train", &[("spec.selector.job", "train")]);
+    let objects = json!([service, template("a", &[prefers]), request("train", &[("a", 4)], &[])]);
+    let command = format!("plan -f pool.yaml -f - -o json --scheduler-config {}", config.display());
+    let run = tenon(&command, objects.to_string());
+    assert_eq!((run.status, run.placed()), (0, numbered("train", 4)), "{}", run.stderr);
+}

@@ -98,3 +98,9 @@ fn a_kubelet_expression_is_refused_as_such() {
         run.is_refused_with("takes a plain value and no CEL");
     }
 }
+
+#[test]
+fn what_the_aws_cli_prints_for_a_cluster_without_a_configuration_is_the_default() {
+    let run = with_variable("plan -f pool.yaml -f -", "null\n", &[workload("Deployment", &[])]);
+    assert_eq!(run.status, 0, "{}", run.stderr);
+}

@@ -201,6 +201,14 @@ spec:
               detailedMonitoring:
                 description: CloudWatch metrics each minute, at EC2's charge.
                 type: boolean
+              enclaveOptions:
+                properties:
+                  enabled:
+                    description: Turns Nitro Enclaves on for every node, and limits the class to the types that support them.
+                    type: boolean
+                required:
+                - enabled
+                type: object
               instanceProfile:
                 description: An existing instance profile, instead of a role.
                 minLength: 1

@@ -48,6 +48,8 @@ pub struct InstanceTypes {
     pub choices: BTreeMap<String, Vec<String>>,
     /// The ids of the capacity reservations with dedicated tenancy.
     pub dedicated_reservations: BTreeSet<String>,
+    /// The class turns Nitro Enclaves on for every node.
+    pub have_enclaves: bool,
     pub extras: Extras,
     /// The zones where nothing is available because no subnet of the class has addresses to spare.
     pub zones_without_addresses: Vec<String>,

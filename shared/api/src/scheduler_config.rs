@@ -79,6 +79,10 @@ impl FromStr for SchedulerConfig {
         let document: Value = serde_saphyr::from_str(text).map_err(|error| {
             format!("it is not one YAML or JSON document: {}", error.to_string().lines().next().unwrap_or_default())
         })?;
+        // The AWS CLI prints this for a cluster that sets none.
+        if text.trim() == "null" {
+            return Ok(Self::default());
+        }
         if !document.is_object() {
             return Err("it must be a map with podTopologySpread, nodeResourcesFit or both".to_owned());
         }

@@ -90,10 +90,14 @@ impl<'a> Allocator<'a> {
 
     /// Returns whether any device suits the claim's first request, be it free or not.
     pub fn has_device_for(&self, claim: &DeviceClaim) -> bool {
-        claim.requests().first().is_some_and(|request| {
-            let mut all = request.alternatives().map(|it| Alternative::new(request, it, self.classes, &self.pools));
-            all.any(|alternative| alternative.candidates.iter().any(|candidate| candidate.error.is_none()))
-        })
+        self.devices_for(claim) > 0
+    }
+
+    /// Returns how many do, for the alternative that has the most.
+    pub fn devices_for(&self, claim: &DeviceClaim) -> usize {
+        let Some(request) = claim.requests().first() else { return 0 };
+        let all = request.alternatives().map(|it| Alternative::new(request, it, self.classes, &self.pools));
+        all.map(|it| it.candidates.iter().filter(|candidate| candidate.error.is_none()).count()).max().unwrap_or(0)
     }
 
     /// Takes devices for all of the claims, or for none. The claims must have passed [`validate`](crate::validate).

@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tenon_api::k8s::{CounterSet, Device, DeviceAttribute, DeviceTaint, ResourceSlice};
 
-use crate::selector::{Selector, Verdict};
+use crate::selector::{Selector, Verdict, make_room};
 
 /// An attribute with one of these in its name is taken to differ from node to node.
 const IDENTIFIERS: [&str; 6] = ["uuid", "guid", "serial", "ipv4", "ipv6", "macaddr"];
-const MAX_CACHED_SELECTORS: usize = 256;
+const MAX_CACHED_SELECTORS: usize = 1024;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -107,9 +107,7 @@ impl DevicePool {
         if let Some(known) = cache.get(expression) {
             return Arc::clone(known);
         }
-        if cache.len() >= MAX_CACHED_SELECTORS {
-            cache.clear();
-        }
+        make_room(&mut cache, MAX_CACHED_SELECTORS);
         let verdicts = match Selector::compile(expression) {
             Ok(selector) => selector.evaluate(&self.driver, &self.devices),
             Err(problem) => vec![Verdict::Error(format!("it {problem}").into()); self.devices.len()],

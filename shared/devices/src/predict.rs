@@ -129,7 +129,7 @@ pub fn gpus(instance_type: &str, count: usize, shares: ConsumableShares) -> Devi
         Device {
             capacity: gpu_capacity(row.map(|row| row.memory), shares).collect(),
             allow_multiple_allocations: is_shared,
-            ..device(format!("gpu-{index}"), attributes)
+            ..device(format!("gpu-{index}"), attributes.into_iter().chain(row.is_none().then(|| ("memory", alike()))))
         }
     };
     DevicePool::new(GPU_DRIVER, "", (0..count).map(gpu).collect())

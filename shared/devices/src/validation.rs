@@ -1,9 +1,11 @@
 //! Why no node could meet a claim as it is written, or why Tenon cannot tell.
 
+use std::collections::BTreeSet;
+
 use tenon_api::k8s::{DeviceClaim, DeviceConstraint, DeviceRequest, DeviceRequestTerms, DeviceSelector, UnknownFields};
 
 use crate::classes::Classes;
-use crate::selector::Selector;
+use crate::selector::{MAX_COST, Selector};
 
 /// Kubernetes' limit on the requests and constraints of a claim, on its devices, and on the selectors of a request.
 pub(crate) const MAX_ITEMS: usize = 32;
@@ -18,6 +20,12 @@ pub fn validate(claim: &DeviceClaim, classes: &Classes) -> Result<(), String> {
     }
     for request in claim.requests() {
         validate_request(request, classes).map_err(|problem| format!("the request {:.63} {problem}", request.name))?;
+    }
+    let selectors = claim.requests().iter().flat_map(DeviceRequest::alternatives).flat_map(|terms| &terms.selectors);
+    let distinct: BTreeSet<&String> = selectors.map(|selector| &selector.cel.expression).collect();
+    let steps: u64 = distinct.into_iter().filter_map(|it| Selector::compile(it).ok()).map(|it| it.steps).sum();
+    if steps > MAX_COST {
+        return Err(format!("its selectors may take {steps} steps for one device, and Tenon allows {MAX_COST}"));
     }
     let mut constraints = claim.constraints.iter();
     constraints.try_for_each(|it| validate_constraint(it, claim)).map_err(|problem| format!("a constraint {problem}"))

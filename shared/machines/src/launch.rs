@@ -245,7 +245,7 @@ impl<'a> LaunchInput<'a> {
             detailed_monitoring: class.detailed_monitoring.unwrap_or(false),
             nested_virtualization: class.nested_virtualization(),
             dedicated: self.labels.get(labels::TENANCY).is_some_and(|tenancy| tenancy == "dedicated"),
-            enclaves: enclaves::are_requested(self.requests),
+            enclaves: class.enables_enclaves() || enclaves::are_requested(self.requests),
             placement_group_id: resolved.placement_group.as_ref().map(|group| group.id.clone()),
             partition: self.labels.get(type_labels::PARTITION).and_then(|number| number.parse().ok()),
             reservation: template_key.reservation.map(|reservation| (reservation.id.clone(), reservation.market)),

@@ -59,6 +59,7 @@ pub fn instance_types(
         zone_ids,
         choices: choices(resolved),
         dedicated_reservations: resolved.reservations.iter().filter(|r| r.dedicated).map(|r| r.id.clone()).collect(),
+        have_enclaves: class.spec.enables_enclaves(),
         extras: extras::of(&class.spec, resolved),
         zones_without_addresses: full.map(|zone| (*zone).to_owned()).collect(),
     }
@@ -154,8 +155,12 @@ impl OfferingBuilder<'_> {
             PlacementStrategy::Spread => Feature::SpreadPlacement,
         });
         let nested = self.class.nested_virtualization() == Some(Switch::Enabled);
-        let needs =
-            [placement, nested.then_some(Feature::NestedVirtualization), self.resolved.ipv6.then_some(Feature::Ipv6)];
+        let needs = [
+            placement,
+            nested.then_some(Feature::NestedVirtualization),
+            self.resolved.ipv6.then_some(Feature::Ipv6),
+            self.class.enables_enclaves().then_some(Feature::Enclaves),
+        ];
         // Prefixes, which IPv6 pods use too, and connection tracking exist only on Nitro.
         let needs_nitro = self.resolved.ipv6
             || self.class.connection_tracking.is_some()

@@ -108,7 +108,7 @@ pub(crate) fn node_holding(
             node.max_capacity.raise_to(&shape.capacity(instance_type));
         }
         if node.choice.offering.instance_type == instance_type.name {
-            node.allocatable = shape.allocatable(instance_type, &node.requests);
+            node.allocatable = shape.allocatable(instance_type, offerings.has_enclaves(&node.requests));
         }
     }
     Ok(node)

@@ -14,13 +14,14 @@ use crate::cluster::pod_template::{claim_template, reduced};
 use crate::live::api::Api;
 
 /// The fields of a class that decide a node's size and price. User data and tags may hold secrets.
-const CLASS_FIELDS: [&str; 14] = [
+const CLASS_FIELDS: [&str; 15] = [
     "amiFamily",
     "amiSelectorTerms",
     "associatePublicIPAddress",
     "blockDeviceMappings",
     "cpuOptions",
     "detailedMonitoring",
+    "enclaveOptions",
     "instanceProfile",
     "instanceStorePolicy",
     "ipPrefixCount",

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::family::{Alias, AmiFamily};
 use super::hardware::{
-    BlockDeviceMapping, ConnectionTracking, CpuOptions, InstanceStorePolicy, MetadataOptions, NetworkInterface, Switch,
+    BlockDeviceMapping, ConnectionTracking, CpuOptions, EnclaveOptions, InstanceStorePolicy, MetadataOptions,
+    NetworkInterface, Switch,
 };
 use super::kubelet::Kubelet;
 use super::selectors::{
@@ -92,6 +93,8 @@ pub struct EC2NodeClassSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_options: Option<CpuOptions>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enclave_options: Option<EnclaveOptions>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubelet: Option<Kubelet>,
 }
 
@@ -113,6 +116,10 @@ impl EC2NodeClassSpec {
     /// Returns the role's name without its ARN prefix or path, which is the only form that IAM takes.
     pub fn role_name(&self) -> Option<&str> {
         self.role.as_deref()?.rsplit('/').next()
+    }
+
+    pub fn enables_enclaves(&self) -> bool {
+        self.enclave_options.as_ref().is_some_and(|options| options.enabled)
     }
 
     pub fn nested_virtualization(&self) -> Option<Switch> {

@@ -150,3 +150,10 @@ pub struct CpuOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nested_virtualization: Option<Switch>,
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EnclaveOptions {
+    /// Turns Nitro Enclaves on for every node, and limits the class to the types that support them.
+    pub enabled: bool,
+}

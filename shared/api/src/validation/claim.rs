@@ -9,7 +9,7 @@ impl NodeClaim {
     pub fn validate(&self) -> Vec<Invalid> {
         let mut found = Findings::default();
         found.class_ref("spec", &self.spec.node_class_ref);
-        found.requirements("spec", &self.spec.requirements, WrittenIn::ClaimOrOverlay);
+        found.requirements("spec", &self.spec.requirements, WrittenIn::Claim);
         found.taints("spec", &self.spec.taints, &self.spec.startup_taints);
         found.not_negative("spec.resources.requests", &self.spec.resources.requests);
         found.0

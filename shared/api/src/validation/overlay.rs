@@ -16,7 +16,7 @@ impl NodeOverlay {
             values: given.values,
             min_values: None,
         });
-        found.requirements("spec", &requirements.collect::<Vec<_>>(), WrittenIn::ClaimOrOverlay);
+        found.requirements("spec", &requirements.collect::<Vec<_>>(), WrittenIn::Overlay);
         if let Some(price) = &spec.price {
             found.require(spec.price_adjustment.is_none(), "spec.price", "cannot be set together with priceAdjustment");
             found.require(

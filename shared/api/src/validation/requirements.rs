@@ -14,7 +14,8 @@ const KNOWN_VALUES: [(&str, &[&str]); 2] =
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum WrittenIn {
     Pool,
-    ClaimOrOverlay,
+    Claim,
+    Overlay,
 }
 
 impl Findings {
@@ -34,6 +35,8 @@ pub(super) fn check_node_label(text: &str, written_in: WrittenIn) -> Result<(), 
     label_syntax::check_key(text)?;
     if text == labels::HOSTNAME || (text == labels::NODE_POOL && written_in == WrittenIn::Pool) {
         Err(format!("{text} is restricted: each node gets its own value"))
+    } else if text == labels::GROWN_DISK && written_in != WrittenIn::Claim {
+        Err(format!("{text} is set by Tenon; limit the disk with {} on the EC2NodeClass", labels::MAX_DISK_SIZE))
     } else if is_restricted(text) {
         Err(format!("{text} is not a well-known label, and its domain is restricted to those"))
     } else {

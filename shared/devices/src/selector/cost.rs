@@ -10,7 +10,7 @@ use cel::common::ast::{Expr, LiteralValue};
 use super::library::{DOMAIN, KNOWN, MATCHES};
 use super::rewrite::children;
 
-const MAX_COST: u64 = 20_000;
+pub(crate) const MAX_COST: u64 = 20_000;
 /// Kubernetes allows a device no more values than this.
 const MAX_ENTRIES: u64 = 48;
 /// A string of this length counts as one step.
@@ -18,9 +18,9 @@ const BYTES_A_STEP: u64 = 64;
 /// Each call compiles its pattern, and then takes this many steps for each unit of its arguments.
 const REGEX_COST: u64 = 20;
 
-pub(super) fn check(expression: &mut IdedExpr) -> Result<(), String> {
+pub(super) fn check(expression: &mut IdedExpr) -> Result<u64, String> {
     match cost(expression, &mut Vec::new()) {
-        ..=MAX_COST => Ok(()),
+        steps @ ..=MAX_COST => Ok(steps),
         steps => Err(format!("may take {steps} steps for one device, and Tenon allows {MAX_COST}")),
     }
 }

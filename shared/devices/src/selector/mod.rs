@@ -18,11 +18,13 @@ use cel::parser::Parser;
 use cel::{Context, ExecutionError, IdedExpr, Value};
 use tenon_api::k8s::{Device, DeviceAttribute};
 
+pub(crate) use self::cost::MAX_COST;
+
 /// Kubernetes' own limit.
 const MAX_BYTES: usize = 10 * 1024;
 /// The parser recurses, and the longest expression can be thousands of levels deep. Only the part in use takes memory.
 const PARSER_STACK: usize = 256 << 20;
-const MAX_CACHED: usize = 1024;
+const MAX_CACHED: usize = 4096;
 /// An error may quote a value of any length.
 const MAX_MESSAGE_CHARS: usize = 200;
 
@@ -36,11 +38,22 @@ pub(crate) enum Verdict {
 }
 
 #[derive(Debug)]
-pub(crate) struct Selector(IdedExpr);
+pub(crate) struct Selector {
+    expression: IdedExpr,
+    /// The most that it can take for one device.
+    pub steps: u64,
+}
 
 type Compiled = Result<Arc<Selector>, Arc<str>>;
 
 static CACHE: LazyLock<Mutex<HashMap<String, Compiled>>> = LazyLock::new(Mutex::default);
+
+/// Drops only one entry of a full cache, or a plan with more selectors than that would never find any.
+pub(crate) fn make_room<V, S>(cache: &mut HashMap<String, V, S>, limit: usize) {
+    if cache.len() >= limit {
+        cache.extract_if(|_, _| true).next();
+    }
+}
 
 fn shortened(message: impl ToString) -> Arc<str> {
     message.to_string().chars().take(MAX_MESSAGE_CHARS).collect::<String>().into()
@@ -56,9 +69,7 @@ impl Selector {
         if let Some(known) = cache.get(source) {
             return known.clone();
         }
-        if cache.len() >= MAX_CACHED {
-            cache.clear();
-        }
+        make_room(&mut cache, MAX_CACHED);
         let parsed = std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(PARSER_STACK);
             thread.spawn_scoped(scope, || Self::parse(source)).map(|thread| thread.join())
@@ -75,8 +86,7 @@ impl Selector {
             format!("is not valid CEL{}", problem.unwrap_or_default())
         })?;
         rewrite::adapt(&mut expression)?;
-        cost::check(&mut expression)?;
-        Ok(Self(expression))
+        Ok(Self { steps: cost::check(&mut expression)?, expression })
     }
 
     pub fn evaluate(&self, driver: &str, devices: &[Device]) -> Vec<Verdict> {
@@ -87,7 +97,7 @@ impl Selector {
     fn verdict(&self, root: &Context<'_, '_>, driver: &str, device: &Device) -> Verdict {
         let mut scope = root.new_inner_scope();
         scope.add_variable_from_value("device", variable(driver, device));
-        match catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.0))) {
+        match catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.expression))) {
             Ok(Ok(Value::Bool(true))) => Verdict::Match,
             Ok(Ok(Value::Bool(false))) => Verdict::Mismatch,
             Ok(Ok(_)) => Verdict::Error("it gives neither true nor false".into()),
@@ -118,7 +128,10 @@ fn variable(driver: &str, device: &Device) -> Value {
         _ => library::unknown(name),
     };
     let mut attributes = device.attributes.iter().map(|(name, attribute)| (name, value(name, attribute)));
-    let mut capacity = device.capacity.iter().map(|(name, capacity)| (name, library::quantity(capacity.value)));
+    let known = device.capacity.iter().map(|(name, capacity)| (name, library::quantity(capacity.value)));
+    // A prediction that lacks a device's memory has an unknown attribute of that name.
+    let memory = device.attributes.get_key_value("memory").filter(|(_, it)| matches!(it, DeviceAttribute::Unknown(_)));
+    let mut capacity = memory.map(|(name, _)| (name, library::unknown(name))).into_iter().chain(known);
     Value::from(HashMap::from([
         ("driver", Value::from(driver)),
         ("allowMultipleAllocations", Value::Bool(device.allow_multiple_allocations)),

@@ -94,3 +94,15 @@ fn a_selector_that_could_take_long_or_fill_the_memory_is_refused_unevaluated() {
         assert!(verdict(&expression).contains(words), "{expression:.60}: {}", verdict(&expression));
     }
 }
+
+#[test]
+fn the_bound_on_cost_holds_for_all_of_a_claim_s_selectors_together() {
+    let list = format!("{:?}", Vec::from_iter(0..20));
+    let heavy = |n| json!({"cel": {"expression": format!("{list}.all(a, {list}.all(b, a != {n}))")}});
+    let outcome = |count| {
+        let selectors: Value = (100..100 + count).map(heavy).collect();
+        allocate(&[&pool([json!({})])], &[claim(json!({"selectors": selectors}))]).remove(0)
+    };
+    assert_eq!(outcome(1), "0");
+    assert!(outcome(32).starts_with("its selectors may take"), "{}", outcome(32));
+}

@@ -101,8 +101,15 @@ impl Classes {
         self.0.values().map(|class| &*class.types)
     }
 
-    pub(super) fn disk_sizes(&self) -> BTreeMap<String, Arc<DiskSizes>> {
-        self.0.iter().map(|(name, class)| (name.clone(), class.disk_sizes.clone())).collect()
+    /// An invalid class has an entry too, since the disks of its nodes still count against price caps.
+    pub(super) fn disk_sizes(&self, view: &View) -> BTreeMap<String, Arc<DiskSizes>> {
+        let sizes = |object: &Object| {
+            let Object::NodeClass(class) = object else { return None };
+            let of_invalid = || Arc::new(disk_sizes(class, &Catalog::default(), &BTreeMap::new()));
+            let name = &class.metadata.name;
+            Some((name.clone(), self.get(name).map_or_else(of_invalid, |it| it.disk_sizes.clone())))
+        };
+        view.objects(Kind::NodeClass).filter_map(sizes).collect()
     }
 
     /// Until every class has had an answer, a plan might pass over the pool that should win.

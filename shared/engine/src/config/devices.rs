@@ -2,37 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use tenon_api::Duration;
 use tenon_planner::LearnedDevices;
 
 use crate::ports::object::Kind;
 use crate::state::record::document::Document;
 use crate::state::{Next, State};
-use crate::time::minutes;
 
-/// A node that came with a broken GPU must not rule out its type for good.
-const SHORTFALL_MEMORY: Duration = minutes(24 * 60);
 /// Far below DynamoDB's 400 KB. A larger set of devices counts only while a node has it.
 const MAX_STORED_BYTES: usize = 200_000;
 
 /// Gives the planner the newest of what is stored and what the nodes publish now, and returns that by name.
 pub(super) fn tell_planner(state: &mut State<'_>) -> (BTreeMap<String, LearnedDevices>, Next) {
     let view = &*state.view;
-    let lapses_at = |learned: &LearnedDevices| match view.snapshot.falls_short_of_prediction(learned) {
-        true => SHORTFALL_MEMORY.after(learned.published_at),
-        false => Timestamp::MAX,
+    let counts = |it: &LearnedDevices| {
+        (it.node_pool.is_empty() || view.object(Kind::NodePool, &it.node_pool).is_some())
+            && view.snapshot.lapse_of(it).is_none_or(|time| state.now < time)
     };
-    let has_pool =
-        |it: &LearnedDevices| it.node_pool.is_empty() || view.object(Kind::NodePool, &it.node_pool).is_some();
-    let stored = state.record.devices.copies().into_iter();
-    let mut known: BTreeMap<_, _> = stored.filter(|(_, it)| has_pool(it) && state.now < lapses_at(it)).collect();
-    let next = known.values().map(lapses_at).filter(|time| *time < Timestamp::MAX).min();
-    for published in view.snapshot.published_devices().into_iter().filter(has_pool) {
+    let mut known: BTreeMap<_, _> = state.record.devices.copies().into_iter().filter(|(_, it)| counts(it)).collect();
+    for published in view.snapshot.published_devices().into_iter().filter(counts) {
         if known.get(&published.name()).is_none_or(|stored| stored.published_at <= published.published_at) {
             known.insert(published.name(), published);
         }
     }
+    let next = known.values().filter_map(|it| view.snapshot.lapse_of(it)).min();
     state.view.snapshot.set_learned_devices(known.values().cloned().collect());
     (known, next.into())
 }

@@ -83,7 +83,8 @@ impl Pools {
         if state.view.snapshot.set_consumable_shares(shares.collect()) {
             state.agenda.snapshot_changed();
         }
-        if state.view.snapshot.set_disk_sizes(classes.disk_sizes()) {
+        let disk_sizes = classes.disk_sizes(state.view);
+        if state.view.snapshot.set_disk_sizes(disk_sizes) {
             state.agenda.snapshot_changed();
             state.agenda.wake(Chore::Provision);
         }

@@ -1,5 +1,6 @@
 //! The claims that are launched for a ProvisioningRequest.
 
+use tenon_api::k8s::Pod;
 use tenon_api::{ProvisioningRequest, labels};
 use tenon_planner::PlannedNode;
 
@@ -29,11 +30,15 @@ impl Lifecycle<'_> {
     }
 
     /// Ends the claim. One whose node has got a pod, or that a person has marked, becomes an ordinary one instead.
-    pub fn give_back(&mut self, claim: &Claim, message: &str) {
+    /// The pods of the request `unmet` keep no node, since they are only a part of their job.
+    pub fn give_back(&mut self, claim: &Claim, unmet: Option<&str>, message: &str) {
+        let is_stranded = |pod: &Pod| pod.consumed_request().is_some_and(|key| Some(&*key.to_string()) == unmet);
         let (view, reason) = (&self.state.view, EndReason::Deleted);
         let is_marked =
             view.node_of(claim).is_some_and(|it| it.metadata.annotation(labels::DO_NOT_DISRUPT) == Some("true"));
-        if is_marked || view.snapshot.pods_on(claim.node_or_name()).any(|pod| pod.is_reschedulable()) {
+        if is_marked
+            || view.snapshot.pods_on(claim.node_or_name()).any(|pod| pod.is_reschedulable() && !is_stranded(pod))
+        {
             self.release_from_request(&claim.name);
         } else {
             self.notify(&claim.name, Trigger::End { reason, message });

@@ -50,6 +50,7 @@ fn a_type_that_the_class_cannot_run_keeps_its_price_and_is_unavailable() {
         ("windows2022", "", "m5.large", "m6g.large"),
         ("al2023", "connectionTracking: {udpTimeout: 30}", "m5.metal", "m4.large"),
         ("al2023", "cpuOptions: {nestedVirtualization: enabled}", "m8i.large", "m5.large"),
+        ("al2023", "enclaveOptions: {enabled: true}", "m5.xlarge", "m5.large"),
     ] {
         let fixture = Fixture::new(alias, fields);
         assert!(fixture.can_launch(runs) && !fixture.can_launch(does_not), "{alias} {fields}");

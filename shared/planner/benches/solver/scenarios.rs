@@ -149,8 +149,9 @@ pub fn large_cluster(pending: usize) -> Cluster {
 }
 
 /// Deployments of 20 replicas that want one, two or four GPUs each, from a pool that sells every type. With claims,
-/// each pod has one of its own with a selector, as it has in a cluster.
+/// each pod has one of its own, as it has in a cluster, and no two Deployments have the same selector.
 pub fn gpu_pods(pods: usize, by_claims: bool) -> Cluster {
+    const MEMORY: &str = "device.capacity['gpu.nvidia.com'].memory";
     let (mut cluster, mut rng) = (Cluster::with_devices(&[], json!({})), Rng::with_seed(1));
     for index in 0..pods / 20 {
         let (app, count) = (format!("train{index}"), [1, 1, 2, 4][index % 4]);
@@ -158,7 +159,7 @@ pub fn gpu_pods(pods: usize, by_claims: bool) -> Cluster {
             cluster.deploy(&app, 20, any_size(&mut rng, json!({"overhead": {GPU: count}})));
             continue;
         }
-        let devices = exactly(gpus(count, "gpu.type == 'gpu'"));
+        let devices = exactly(gpus(count, &format!("{MEMORY}.compareTo(quantity('{}Mi')) >= 0", 1000 + index)));
         cluster.claim_template(&app, devices.clone());
         let spec = any_size(&mut rng, from_template(&app));
         for name in (0..20).map(|replica| format!("{app}-{replica}")) {

@@ -1,5 +1,6 @@
 //! What a pool asks of a move that is made to save money.
 
+use tenon_api::labels::{GROWN_DISK, INSTANCE_TYPE};
 use tenon_api::node_pool::ConsolidationPolicy;
 use tenon_api::{CapacityType, MinSaving};
 
@@ -140,7 +141,12 @@ impl<'a> Pass<'_, 'a> {
         }
         // Every replacement may turn out more expensive by the same factor.
         let (slack, price) = (saving - least.max(balanced), plan.nodes.iter().map(|it| it.choice.price).sum::<f64>());
-        let spot_for_spot = spot_to_spot && plan.nodes.len() >= set.len();
+        // The rule for spot guards against ever scarcer types, and a smaller disk on the same type is no such move.
+        let only_shrinks_disk = matches!((set, &plan.nodes[..]), ([old], [new]) if {
+            let old = &self.candidates[*old].node.labels;
+            old.contains_key(GROWN_DISK) && old.get(INSTANCE_TYPE) == Some(&new.choice.offering.instance_type)
+        });
+        let spot_for_spot = spot_to_spot && plan.nodes.len() >= set.len() && !only_shrinks_disk;
         let even_share = 1.0 / plan.nodes.len() as f64;
         for node in &mut plan.nodes {
             let share = if price > 0.0 { node.choice.price / price } else { even_share };

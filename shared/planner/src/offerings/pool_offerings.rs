@@ -78,10 +78,9 @@ impl Shape {
         all
     }
 
-    /// A node has enclaves only if it is launched for pods that request them.
-    pub fn allocatable(&self, instance_type: &InstanceType, requests: &Resources) -> Resources {
+    pub fn allocatable(&self, instance_type: &InstanceType, has_enclaves: bool) -> Resources {
         let mut all = self.with_overlay_capacity(&instance_type.allocatable);
-        if !enclaves::are_requested(requests) {
+        if !has_enclaves {
             all.0.retain(|name, _| !enclaves::is_resource(name));
         }
         all.set(MEMORY, allocatable(instance_type, &self.additions, MEMORY));
@@ -169,9 +168,11 @@ impl PoolOfferings {
                     continue;
                 }
                 let holds = |key: &str, values: &ValueSet| self.template.may_meet(&type_offering, key, values);
-                let may_run = |index: &usize| {
-                    daemons[*index].alternatives.iter().any(|all| all.iter().all(|(key, values)| holds(key, values)))
+                // The sizes of a disk share one shape's DaemonSets, so one that selects a grown disk counts for all.
+                let may_hold = |(key, values): (&str, &ValueSet)| {
+                    holds(key, values) || key == GROWN_DISK && disks.grows_on(&instance_type.name)
                 };
+                let may_run = |index: &usize| daemons[*index].alternatives.iter().any(|all| all.iter().all(may_hold));
                 let additions = known_additions
                     .entry(((0..daemons.len()).filter(may_run).collect(), overlays.capacity(&holds)))
                     .or_insert_with_key(|(running, capacity)| {
@@ -284,6 +285,11 @@ impl PoolOfferings {
 
     pub fn instance_type(&self, id: OfferId) -> &InstanceType {
         &self.catalog.types[self.offers[id].instance_type]
+    }
+
+    /// Returns whether a node that is launched for these requests has Nitro Enclaves.
+    pub fn has_enclaves(&self, requests: &Resources) -> bool {
+        self.catalog.have_enclaves || enclaves::are_requested(requests)
     }
 
     pub fn share_capacity_source(&self, one: OfferId, other: OfferId) -> bool {

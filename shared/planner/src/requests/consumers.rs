@@ -45,7 +45,9 @@ pub(crate) fn around_requests(
 }
 
 fn pending<'a>(snapshot: &'a Snapshot, request: &Request) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-    snapshot.consumers_of(&request.key).filter(|pod| pod.is_provisionable())
+    snapshot
+        .consumers_of(&request.key)
+        .filter(|pod| pod.is_provisionable() && snapshot.node_or_allocated_node(pod).is_none())
 }
 
 fn why_pending(Request { key, state, .. }: &Request) -> String {
@@ -81,11 +83,20 @@ fn slots_by_node<'s>(snapshot: &Snapshot, request: &Request, standing: &'s Stand
         Some(Slot { class: snapshot.slot_class(snapshot.members.get(&pod.key)?).to_string(), count: 1 })
     };
     // The first pods to come are offered every room of their set, since a spread may rule some out.
-    let mut takers: Vec<_> = standing.pending.iter().map(|pods| pods.iter().cycle()).collect();
+    let sets = standing.pending.iter().zip(&request.pod_sets);
+    let mut takers: Vec<_> = sets
+        .map(|(pods, set)| pods.iter().filter(|pod| has_rules_of(snapshot, request, &set.template, pod)).cycle())
+        .collect();
     let slots = standing.booked.iter().map(|(node, placeholders)| {
         let coming = placeholders.iter().filter_map(|pod| takers[request.set_of(&pod.key)?].next());
         // Each pod that is there already fills a slot.
         (node.as_str(), coming.chain(snapshot.pods_on(node)).filter_map(slot_for).collect())
     });
     slots.collect()
+}
+
+/// A slot vouches for the spreads and the affinity that were planned. A pod can have others, as from its controller.
+fn has_rules_of(snapshot: &Snapshot, request: &Request, template: &Pod, pod: &Pod) -> bool {
+    pod.spec.affinity.pod_affinity.required == template.spec.affinity.pod_affinity.required
+        && snapshot.spreads_of(pod).eq(&snapshot.spreads_of_template(&request.key.namespace, template))
 }

@@ -133,9 +133,11 @@ fn anchor_zones<'a>(template: &Pod, request: &Request, snapshot: &'a Snapshot) -
 /// Nothing on a pod names its set, so each goes to the most similar one that is not full. Pods on nodes choose first.
 fn match_consumers(request: &Request, snapshot: &Snapshot, open: &mut Counts, standing: &mut Standing) {
     let mut unmatched = standing.missing.clone();
-    let consumers = || snapshot.consumers_of(&request.key);
-    for pod in consumers().filter(|pod| pod.node_name.is_some()).chain(consumers().filter(|it| it.is_provisionable())) {
-        let room_of = |set: usize| pod.node_name.clone().map(|node| (node, set));
+    let node_of = |pod: &Pod| snapshot.node_or_allocated_node(pod).map(str::to_owned);
+    let (placed, others): (Vec<_>, Vec<_>) =
+        snapshot.consumers_of(&request.key).partition(|pod| node_of(pod).is_some());
+    for pod in placed.into_iter().chain(others.into_iter().filter(|pod| pod.is_provisionable())) {
+        let room_of = |set: usize| node_of(pod).map(|node| (node, set));
         let has_room = |set: usize| room_of(set).and_then(|room| open.get(&room)).is_some_and(|count| *count > 0);
         let sets = (0..unmatched.len()).filter(|set| unmatched[*set] > 0);
         let best =

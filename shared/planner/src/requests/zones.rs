@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_api::k8s::{Pod, PodAffinity, PodSpec};
+use tenon_api::k8s::{Pod, PodAffinity, PodSpec, TopologySpread, WhenUnsatisfiable};
 use tenon_api::labels::ZONE;
 
 use super::standing::{Standing, is_zone_key};
@@ -51,7 +51,7 @@ pub(super) fn zones_to_try(
     let specs = || request.pod_sets.iter().map(|set| &*set.template.spec);
     let heeds_preferences = options.preferences == PreferencePolicy::Respect;
     if !specs().any(|spec| is_about_zones(&spec.affinity.pod_affinity, heeds_preferences))
-        || specs().any(needs_several_zones)
+        || request.pod_sets.iter().any(|set| needs_several_zones(snapshot, request, &set.template))
     {
         return BTreeSet::new();
     }
@@ -73,9 +73,13 @@ fn is_about_zones(affinity: &PodAffinity, with_preferences: bool) -> bool {
         || with_preferences && affinity.preferred.iter().any(|term| is_zone_key(&term.pod_affinity_term.topology_key))
 }
 
-fn needs_several_zones(spec: &PodSpec) -> bool {
-    spec.topology_spread.iter().any(|spread| is_zone_key(&spread.topology_key))
-        || is_about_zones(&spec.affinity.pod_anti_affinity, false)
+fn needs_several_zones(snapshot: &Snapshot, request: &Request, template: &Pod) -> bool {
+    let spreads = snapshot.spreads_of_template(&request.key.namespace, template);
+    let is_hard = |it: &&TopologySpread| it.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule;
+    // A soft default does not outweigh what the template itself asks for.
+    let mut heeded = spreads.iter().filter(is_hard).chain(&template.spec.topology_spread);
+    heeded.any(|spread| is_zone_key(&spread.topology_key))
+        || is_about_zones(&template.spec.affinity.pod_anti_affinity, false)
 }
 
 /// The pods are of one set.

@@ -66,7 +66,7 @@ impl Snapshot {
         let (claim, source) = match (&entry.resource_claim_name, &entry.resource_claim_template_name) {
             (Some(name), None) => {
                 let key = key_in(&pod.key.namespace, name);
-                (self.devices.claims.get(&key).ok_or_else(missing)?, self.source_of(key))
+                (self.devices.claims.get(&key).ok_or_else(missing)?, self.source_of(pod, key))
             }
             (None, Some(template)) => match self.generated_claim(pod, &entry.name) {
                 Some(claim) if pod.node_name.is_none() => (claim, ClaimSource::Own),
@@ -94,8 +94,16 @@ impl Snapshot {
         Ok((source, &claim.spec, allocation))
     }
 
-    fn source_of(&self, named: ObjectKey) -> ClaimSource {
-        if self.devices.is_shared(&named) { ClaimSource::Shared(named) } else { ClaimSource::Own }
+    /// A request's placeholders are not always in the snapshot, where they would be counted.
+    fn source_of(&self, pod: &Pod, named: ObjectKey) -> ClaimSource {
+        let is_shared = pod.is_request_placeholder() || self.devices.is_shared(&named);
+        if is_shared { ClaimSource::Shared(named) } else { ClaimSource::Own }
+    }
+
+    /// Returns the pod's node, or the one that it is about to be bound to. The scheduler allocates its claims first.
+    pub(crate) fn node_or_allocated_node<'a>(&'a self, pod: &'a Pod) -> Option<&'a str> {
+        let allocated = |entry: &str| self.generated_claim(pod, entry)?.allocation.as_ref()?.node();
+        pod.node_name.as_deref().or_else(|| pod.generated_claims.iter().find_map(|made| allocated(&made.name)))
     }
 
     fn generated_claim(&self, pod: &Pod, entry: &str) -> Option<&StoredClaim> {
@@ -145,7 +153,7 @@ impl Snapshot {
                 Some(claim) => &claim.spec,
                 None => self.template_of(&pod.key.namespace, entry)?,
             };
-            Some((named.map_or(ClaimSource::Own, |key| self.source_of(key)), Arc::clone(spec)))
+            Some((named.map_or(ClaimSource::Own, |key| self.source_of(pod, key)), Arc::clone(spec)))
         };
         let mut demand = DeviceDemand(pod.spec.device_claims.iter().filter_map(unmet).collect());
         if !self.generated_claim(pod, "").is_some_and(is_met) {

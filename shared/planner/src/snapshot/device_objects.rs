@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tenon_api::k8s::{DeviceClass, ObjectKey, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use tenon_api::labels;
 use tenon_devices::predict::EFA_DRIVER;
@@ -11,6 +11,9 @@ use tenon_devices::predict::EFA_DRIVER;
 use super::cluster::Snapshot;
 use crate::device_demand::ClaimSpec;
 use crate::offerings::{LearnedDevices, predicted_count};
+
+/// A node that came with a broken GPU must not rule out its type for good.
+const SHORTFALL_MEMORY: SignedDuration = SignedDuration::from_hours(24);
 
 impl Snapshot {
     pub fn set_device_class(&mut self, class: DeviceClass) {
@@ -86,10 +89,17 @@ impl Snapshot {
         newest.into_iter().map(learn).collect()
     }
 
-    /// Returns whether the node had fewer devices than its type should, as when a GPU is broken.
-    pub fn falls_short_of_prediction(&self, learned: &LearnedDevices) -> bool {
-        Some(learned.pools.iter().map(|pool| pool.devices().len()).sum())
-            < self.predicted_count(&learned.node_pool, &learned.instance_type, &learned.driver)
+    /// Returns when it stops counting, which it does only if the node had fewer devices than its type should.
+    pub fn lapse_of(&self, learned: &LearnedDevices) -> Option<Timestamp> {
+        let devices = learned.pools.iter().map(|pool| pool.devices().len()).sum();
+        let predicted = self.predicted_count(&learned.node_pool, &learned.instance_type, &learned.driver);
+        // A slice that was written by hand has no time.
+        let has_time = learned.published_at != Timestamp::default();
+        if Some(devices) < predicted && has_time {
+            learned.published_at.checked_add(SHORTFALL_MEMORY).ok()
+        } else {
+            None
+        }
     }
 
     /// Returns `None` if the pool does not have the type, as before its class is resolved.

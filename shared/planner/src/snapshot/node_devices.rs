@@ -32,28 +32,29 @@ pub(crate) struct NodeDevices<'a> {
 }
 
 impl<'a> NodeDevices<'a> {
-    /// `advertises` tells the extended resources that the node has, or may have, from a device plugin.
+    /// `advertised` tells how much of an extended resource the node has, or may have, from a device plugin.
     pub fn allocate(
         mut self,
         load: &DeviceLoad,
-        advertises: impl Fn(&str) -> bool,
+        advertised: impl Fn(&str) -> usize,
     ) -> Result<TakenDevices<'a>, Refusal> {
         let (mut taken, mut shared): (_, Vec<&ObjectKey>) = (TakenDevices::default(), Vec::new());
         for (demand, pods) in load.demands() {
             for _ in 0..pods {
                 let (mut claims, mut are_needed): (Vec<&DeviceClaim>, Vec<bool>) = Default::default();
                 for (source, spec) in &demand.0 {
-                    let has_plugin = matches!(source, ClaimSource::Resource(name) if advertises(name));
+                    let of_plugin = if let ClaimSource::Resource(name) = source { advertised(name) } else { 0 };
+                    // Only a plugin that shares the devices can advertise more than there are.
+                    let may_be_the_drivers =
+                        || self.is_forecast && of_plugin <= self.allocator.devices_for(&spec.devices);
                     match source {
                         ClaimSource::Shared(key) if shared.contains(&key) => continue,
                         ClaimSource::Shared(key) => shared.push(key),
-                        _ if has_plugin && !(self.is_forecast && self.allocator.has_device_for(&spec.devices)) => {
-                            continue;
-                        }
+                        _ if of_plugin > 0 && !may_be_the_drivers() => continue,
                         _ => {}
                     }
                     claims.push(&spec.devices);
-                    are_needed.push(!has_plugin);
+                    are_needed.push(of_plugin == 0);
                 }
                 let allocation = self.allocator.allocate(&claims)?;
                 let needed = allocation.picks.iter().filter(|pick| are_needed[pick.claim]);
@@ -66,8 +67,8 @@ impl<'a> NodeDevices<'a> {
     }
 }
 
-pub(crate) fn advertised_in<const N: usize>(lists: [&Resources; N]) -> impl Fn(&str) -> bool {
-    move |name| lists.iter().any(|list| list.get(name).milli() > 0)
+pub(crate) fn advertised_in<const N: usize>(lists: [&Resources; N]) -> impl Fn(&str) -> usize {
+    move |name| lists.iter().filter_map(|list| usize::try_from(list.get(name).units()).ok()).max().unwrap_or(0)
 }
 
 impl Snapshot {

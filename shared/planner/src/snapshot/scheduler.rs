@@ -44,6 +44,12 @@ impl Snapshot {
         pod.spec.topology_spread.iter().chain(if has_defaults { self.default_spreads_of(pod) } else { &[] })
     }
 
+    /// The same for a template, whose pods have no controller yet.
+    pub(crate) fn spreads_of_template(&self, namespace: &str, template: &Pod) -> Vec<TopologySpread> {
+        let defaults = self.pod_groups.defaults.of(namespace, &template.labels, &template.spec, None);
+        [&template.spec.topology_spread[..], &defaults].concat()
+    }
+
     fn refresh_default_spreads(&mut self, selector: &LabelSelector, is_affected: impl Fn(&str) -> bool) {
         for id in self.pod_groups.matching(selector) {
             if is_affected(&self.pod_groups[id].namespace) {

@@ -5,7 +5,7 @@ use tenon_planner::{Buffer, Lifecycle, check, disrupt, provision_buffers};
 
 use super::*;
 use crate::support::devices::{EC2, cel, exactly, from_template, gpus};
-use crate::support::{GPU, cpu, requesting};
+use crate::support::{GPU, cpu, requesting, requirement};
 
 const NVIDIA: &str = "gpu.nvidia.com";
 const FPGA: &str = "fpga.example.com";
@@ -244,9 +244,10 @@ fn a_real_node_corrects_the_prediction_but_one_without_its_efas_does_not() {
     cluster.publish("one", NVIDIA, 7);
     cluster.publish("one", "dra.net", 1);
     cluster.learn();
-    assert!(
-        cluster.snapshot.published_devices().iter().map(|it| cluster.snapshot.falls_short_of_prediction(it)).eq([true])
-    );
+    let mut published = cluster.snapshot.published_devices();
+    let [learned] = &mut published[..] else { panic!("{published:?}") };
+    learned.published_at = "2030-01-01T00:00:00Z".parse().unwrap();
+    assert_eq!(cluster.snapshot.lapse_of(learned), "2030-01-02T00:00:00Z".parse().ok());
     cluster.claiming("all", 1, exactly(gpus(8, "true")));
     cluster.claiming("network", 1, exactly(json!({"deviceClassName": "efa", "count": 4})));
     let plan = cluster.plan();
@@ -384,4 +385,23 @@ fn a_pool_that_shares_its_gpus_through_the_plugin_gets_no_node_for_a_claim() {
     cluster.snapshot.set_pools(vec![pool]);
     cluster.claiming("train", 1, exactly(gpus(1, "true")));
     assert_pending(&cluster.plan(), 1, "the pool shares its GPUs through the device plugin");
+}
+
+#[test]
+fn a_class_that_backs_gpus_leaves_the_shares_that_an_overlay_declares() {
+    let mut cluster = selling(&["g6"]);
+    cluster.back_gpus();
+    let spec = json!({"requirements": [requirement(INSTANCE_TYPE, "In", &["g6.xlarge"])], "capacity": {GPU: 4}});
+    cluster.snapshot.set_overlays(vec![parse(json!({"metadata": {"name": "shares"}, "spec": spec}))]);
+    cluster.deploy("infer", 4, requesting(json!({GPU: 1}), json!({})));
+    assert_eq!(types(&cluster.plan()), ["g6.xlarge"]);
+}
+
+#[test]
+fn a_memory_that_is_not_predicted_is_no_fault_of_the_selector() {
+    let mut cluster = selling(&["g7e"]);
+    let condition = "device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('40Gi')) >= 0";
+    cluster.claiming("train", 1, exactly(gpus(1, condition)));
+    let reason = cluster.plan().unschedulable[0].reason.clone();
+    assert!(reason.contains("memory") && !reason.contains("fails"), "{reason}");
 }

@@ -216,3 +216,15 @@ fn the_disk_counts_in_the_metrics_and_against_the_cap() {
         assert!((price - 0.085 - 428.0 * 0.08 / 730.0).abs() < 1e-9, "{price}");
     });
 }
+
+#[test]
+fn a_daemon_that_runs_only_on_grown_disks_has_its_room_from_the_first_launch() {
+    in_every_style(|sim| {
+        let terms = json!([{"matchExpressions": [{"key": GROWN_DISK, "operator": "Exists"}]}]);
+        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+        sim.world().deploy_daemon("cleaner", &pod(1000, &json!({"spec": {"affinity": {"nodeAffinity": required}}})));
+        deploy_large_pod(sim);
+        sim.settles();
+        assert_eq!(sim.launches_and_terminations(), (1, 0));
+    });
+}

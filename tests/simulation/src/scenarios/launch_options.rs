@@ -77,3 +77,38 @@ fn a_node_claim_made_by_hand_gets_the_tenancy_that_it_requires() {
         assert_eq!(reservation_of(&sim.world(), FIRST), "cr-dedicated");
     });
 }
+
+fn declare_enclaves(world: &mut World) -> Value {
+    let enclaves = |count| json!({"aws.ec2.nitro/nitro_enclaves": count});
+    let overlay = json!({"metadata": {"name": "enclaves"}, "spec": {"requirements": [], "capacity": enclaves("4")}});
+    world.api.apply(Kind::NodeOverlay, &overlay);
+    world.set_spread(Some("off"));
+    json!({"spec": {"containers": [{"name": "main", "resources": {"limits": enclaves("1")}}]}})
+}
+
+#[test]
+fn a_class_can_turn_enclaves_on_for_a_node_whose_first_pods_ask_for_none() {
+    in_every_style(|sim| {
+        sim.world().api.edit(Kind::NodeClass, POOL, &json!({"spec": {"enclaveOptions": {"enabled": true}}}));
+        let vault = declare_enclaves(&mut sim.world());
+        sim.serve(plain_pod());
+        sim.world().deploy("vault", 1, vault);
+        sim.settles();
+        assert_eq!(sim.launches_and_terminations(), (1, 0));
+        sim.world().api.edit(Kind::NodeClass, POOL, &json!({"spec": {"enclaveOptions": {"enabled": false}}}));
+        sim.until(SOON, |world| first_claim_is(world, "Drifted", "True"));
+    });
+}
+
+#[test]
+fn a_booting_node_keeps_the_spare_resources_that_an_overlay_gives_it() {
+    in_every_style(|sim| {
+        let vault = declare_enclaves(&mut sim.world());
+        sim.world().ec2.boot_time = minutes(4);
+        sim.world().deploy("vault", 1, vault);
+        sim.until(SOON, |world| first_claim_is(world, "Launched", "True"));
+        sim.world().scale("vault", 4);
+        sim.settles();
+        assert_eq!(sim.launches_and_terminations(), (1, 0));
+    });
+}

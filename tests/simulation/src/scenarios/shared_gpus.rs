@@ -216,3 +216,31 @@ fn a_declaration_that_the_plugin_does_not_follow_evicts_nothing_and_buys_few_rep
         assert!((2..=6).contains(&world.counters.launches), "{}", world.counters.launches);
     });
 }
+
+#[test]
+fn an_edit_of_the_pool_does_not_initialize_a_node_that_offers_no_gpu() {
+    in_every_style(|sim| {
+        declare(&mut sim.world(), &renamed(), &renamed());
+        sim.world().plugins.gpu_setups.clear();
+        sim.world().deploy("web", 4, wanting(SHARE, json!({})));
+        sim.until(SOON, |world| first_claim_is(world, "Initialized", "Unknown/AwaitingSharedGPUs"));
+        let none = json!({GPU: "0"});
+        sim.world().api.edit(Kind::Node, NODE, &json!({"status": {"capacity": none, "allocatable": none}}));
+        sim.world().relabel_pool(Some("2"));
+        sim.until(SOON, |world| first_claim_is(world, "Initialized", "Unknown/ResourceNotRegistered"));
+        assert_eq!(sim.launches_and_terminations(), (1, 0));
+    });
+}
+
+#[test]
+fn a_node_that_falls_short_is_replaced_once_its_class_is_mended() {
+    in_every_style(|sim| {
+        declare(&mut sim.world(), &replicas("4"), &json!({}));
+        sim.world().deploy("web", 4, wanting(GPU, json!({})));
+        sim.run(minutes(10));
+        sim.world().api.edit(Kind::NodeClass, POOL, &json!({"spec": {"detailedMonitoring": true}}));
+        sim.until(SOON, |world| {
+            first_claim_is(world, "Initialized", "True") && first_claim_is(world, "Drifted", "True")
+        });
+    });
+}

@@ -8,7 +8,7 @@ use tenon_machines::{FleetRequest, Launched};
 use super::draft::Draft;
 use super::instance::update_from;
 use super::intent::Intent;
-use super::offering::take_labels_and_size;
+use super::offering::{keep_overlay_resources, take_labels_and_size};
 use super::stages::{Milestone, advance};
 use crate::config::Refusal;
 use crate::fleet::{Attempt, offerings_of};
@@ -199,6 +199,7 @@ fn take_instance(draft: &mut Draft<'_>, instance: &FleetInstance) {
             config.overrides.iter().any(|it| it.instance_type == instance.instance_type && it.zone == instance.zone)
         }
     });
+    let is_as_planned = claim.offering.instance_type == instance.instance_type;
     claim.offering = OfferingKey {
         instance_type: instance.instance_type.clone(),
         zone: instance.zone.clone(),
@@ -214,6 +215,10 @@ fn take_instance(draft: &mut Draft<'_>, instance: &FleetInstance) {
         ..Launched::default()
     });
     claim.labels = launch.labels.clone();
+    let planned = claim.allocatable.clone();
     take_labels_and_size(claim, &draft.facts.config.classes);
+    if is_as_planned {
+        keep_overlay_resources(claim, &planned);
+    }
     advance(draft, Milestone::InstanceLaunched { id: instance.id.clone(), launched_with });
 }

@@ -1,7 +1,7 @@
 //! The labels and the size that a claim's offering gives it.
 
 use tenon_api::resources::BUILT_IN;
-use tenon_api::{InstanceType, labels};
+use tenon_api::{InstanceType, Resources, labels};
 
 use crate::config::Classes;
 use crate::state::record::claim::Claim;
@@ -48,6 +48,11 @@ pub(super) fn take_labels_and_size(claim: &mut Claim, classes: &Classes) {
         // Only an adopted instance can have a GPU that does not take the layout, and that one stays whole.
         _ = sharing.resize(&claim.labels, &mut claim.capacity, &mut claim.allocatable);
     }
+}
+
+/// Without what NodeOverlays gave it in the plan, a booting node would have no room for one more such pod.
+pub(super) fn keep_overlay_resources(claim: &mut Claim, planned: &Resources) {
+    claim.allocatable.raise_to(&planned.iter().filter(|(name, _)| !BUILT_IN.contains(name)).collect());
 }
 
 /// An instance may be adopted or found before its class is resolved. Once that is, it must count against the limits and

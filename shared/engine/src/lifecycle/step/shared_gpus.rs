@@ -12,7 +12,7 @@ use crate::outbox::Severity;
 pub(super) const AWAITED: &str = "AwaitingSharedGPUs";
 const MISSING: &str = "SharedGPUsMissing";
 
-/// What the node was launched to offer, unless its pool has changed since. The change may be the cure for a node that
+/// What the node was launched to offer, unless its pool or class has changed since. The change may be the cure for a node that
 /// falls short, so such a node waits no longer, and drift then judges it.
 fn awaited_sharing(draft: &Draft<'_>) -> Option<GpuSharing> {
     let sharing = draft.claim.gpu_sharing()?;
@@ -20,7 +20,9 @@ fn awaited_sharing(draft: &Draft<'_>) -> Option<GpuSharing> {
         pool.gpu_sharing().is_ok_and(|now| now.as_ref() != Some(&sharing))
             || draft.claim.annotations.get(labels::POOL_HASH) != Some(&pool.template_hash())
     });
-    (!is_outdated).then_some(sharing)
+    let class = draft.facts.config.classes.get(draft.claim.class());
+    let has_new_class = class.is_some_and(|it| draft.claim.annotations.get(labels::CLASS_HASH) != Some(&it.hash));
+    (!is_outdated && !has_new_class).then_some(sharing)
 }
 
 /// What the Node lacks of its shared GPUs, as a reason and a message.

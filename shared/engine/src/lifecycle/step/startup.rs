@@ -52,9 +52,11 @@ pub(super) fn why_not_initialized(draft: &Draft<'_>, node: &Node) -> Option<(&'s
     }
     let offers =
         |name| !node.status.allocatable.get(name).is_zero() || snapshot.has_devices_for(&node.metadata.name, name);
-    let shares_gpus = claim.gpu_sharing().is_some();
-    let mut requests = claim.spec.resources.requests.iter().filter(|(name, _)| !(shares_gpus && is_gpu_resource(name)));
-    let (name, _) = requests.find(|(name, amount)| !amount.is_zero() && !offers(name))?;
+    // A node that no longer waits for its shares must still offer its GPUs, under whatever name.
+    let has_gpus = node.status.allocatable.iter().any(|(name, amount)| is_gpu_resource(name) && !amount.is_zero());
+    let is_shared = |name| claim.gpu_sharing().is_some() && has_gpus && is_gpu_resource(name);
+    let mut requests = claim.spec.resources.requests.iter();
+    let (name, _) = requests.find(|(name, amount)| !amount.is_zero() && !offers(name) && !is_shared(name))?;
     Some(("ResourceNotRegistered", format!("the Node does not offer {name} yet")))
 }
 

@@ -41,7 +41,10 @@ impl Attempts {
                 next = next.or(Next::At(due));
                 continue;
             }
-            self.waiting_until = REPLAN_WAITING_AFTER.after(now);
+            // A stream of new requests must not put off those that wait.
+            if now >= waiting_until {
+                self.waiting_until = REPLAN_WAITING_AFTER.after(now);
+            }
             next = next.or(attempt(lifecycle, options, (&object, &request), standing, &mut booking));
             if lifecycle.state.record.bookings.put(uid, booking) {
                 lifecycle.config.requests.project(&mut lifecycle.state);

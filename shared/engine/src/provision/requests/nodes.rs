@@ -12,6 +12,7 @@ use crate::time::minutes;
 
 /// A pod that Tenon has not bound after this long is left to the scheduler.
 const BINDING_PATIENCE: Duration = minutes(1);
+const MANAGED_BY_KUEUE: &str = "kueue.x-k8s.io/managed";
 
 /// Lets go of each of the request's claims on which it has no room. While the request is neither whole nor at an end,
 /// the next plan may still want them.
@@ -43,7 +44,8 @@ pub(super) fn dispose_of_surplus(
         if stay {
             lifecycle.release_from_request(&claim.name);
         } else {
-            lifecycle.give_back(claim, &message);
+            let is_unmet = booking.provisioned_at.is_none() && (has_failed || booking.outcome.is_some());
+            lifecycle.give_back(claim, is_unmet.then_some(&booking.request), &message);
         }
         booking.useless_nodes += u32::from(is_whole);
     }
@@ -60,7 +62,10 @@ pub(super) fn open_if_needed(lifecycle: &mut Lifecycle<'_>, request: &Provisioni
         let since = pod.created_at.map_or(provisioned_at, |time| time.max(provisioned_at));
         if snapshot.can_bind(pod) { BINDING_PATIENCE.after(since) } else { now }
     });
-    match times.min() {
+    // Kueue's topology-aware scheduling admits a job only once it has found open nodes for it.
+    let awaits_kueue = request.metadata.label(MANAGED_BY_KUEUE) == Some("true")
+        && snapshot.consumers_of(&request.metadata.key()).all(|pod| pod.spec.gated);
+    match times.chain(awaits_kueue.then(|| BINDING_PATIENCE.after(provisioned_at))).min() {
         Some(open_at) if open_at <= now => {
             let held = lifecycle.state.record.claims_of_request(&request.metadata.uid).filter(|claim| claim.held);
             for name in held.map(|claim| claim.name.clone()).collect::<Vec<_>>() {

@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use tenon_api::Labels;
-use tenon_api::k8s::{LabelSelector, ObjectKey, Operator, PodAffinityTerm, SelectorRequirement, TopologySpread};
+use tenon_api::k8s::{
+    LabelSelector, ObjectKey, Operator, PodAffinityTerm, REQUEST_PREFIX, SelectorRequirement, TopologySpread,
+};
 use tenon_api::labels::HOSTNAME;
 use tenon_api::requirements::canonical_key;
 
@@ -60,14 +62,24 @@ impl<'a> Selector<'a> {
     }
 
     fn picks(&self, snapshot: &Snapshot, group: &PodGroup) -> bool {
+        self.picks_as_if_in(snapshot, group, &group.namespace)
+    }
+
+    /// A request's placeholders stand for pods that will come in the request's own namespace.
+    fn repels(&self, snapshot: &Snapshot, group: &PodGroup) -> bool {
+        let real = group.namespace.strip_prefix(REQUEST_PREFIX);
+        self.picks(snapshot, group) || real.is_some_and(|namespace| self.picks_as_if_in(snapshot, group, namespace))
+    }
+
+    fn picks_as_if_in(&self, snapshot: &Snapshot, group: &PodGroup, namespace: &str) -> bool {
         let by_label = |selector: &LabelSelector| {
-            let mut labels: Labels = snapshot.namespaces.get(&group.namespace).cloned().unwrap_or_default();
-            labels.insert(NAMESPACE_NAME.to_owned(), group.namespace.clone());
+            let mut labels: Labels = snapshot.namespaces.get(namespace).cloned().unwrap_or_default();
+            labels.insert(NAMESPACE_NAME.to_owned(), namespace.to_owned());
             selector.matches(&labels)
         };
         self.labels.is_some_and(|selector| selector.matches(&group.labels))
             && self.own_values.iter().all(|own| own.matches(&group.labels))
-            && (self.namespaces.contains(&group.namespace) || self.namespace_selector.is_some_and(by_label))
+            && (self.namespaces.iter().any(|it| it == namespace) || self.namespace_selector.is_some_and(by_label))
     }
 }
 
@@ -167,7 +179,7 @@ impl<'a> TopologyIndex<'a> {
                 let anti_affinity_terms = self.anti_affinity_terms_under(hash);
                 self.anti_affinity_terms.insert(hash, anti_affinity_terms);
             }
-            let apt = self.anti_affinity_terms[&hash].iter().filter(|term| term.selector.picks(self.snapshot, group));
+            let apt = self.anti_affinity_terms[&hash].iter().filter(|term| term.selector.repels(self.snapshot, group));
             found.extend(apt.map(|term| (term.owners, term.key)));
         }
         found

@@ -85,8 +85,14 @@ impl Class<'_> {
     /// Gives up one preference, if there is one left.
     pub fn relax(&mut self) -> bool {
         let possible = self.level + 1 < self.pod_constraints.levels.len();
-        self.level += usize::from(possible);
+        if possible {
+            self.level += 1;
+        }
         possible
+    }
+
+    pub fn relax_fully(&mut self) {
+        self.level = self.pod_constraints.levels.len() - 1;
     }
 }
 

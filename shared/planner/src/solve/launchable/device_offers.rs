@@ -43,7 +43,7 @@ impl<'a> DeviceFits<'a> {
             let additions = &shape.additions;
             let advertises =
                 advertised_in([&offerings.instance_type_of(shape).allocatable, &additions.overlay_capacity]);
-            let advertised: SmallVec<[bool; 4]> = resources.iter().map(|name| advertises(name)).collect();
+            let advertised: SmallVec<[usize; 4]> = resources.iter().map(|name| advertises(name)).collect();
             let key = (forecast.inventory_id(shape.instance_type), Arc::as_ptr(additions), advertised);
             *known.entry(key).or_insert_with(|| {
                 let devices = snapshot.devices_of_new_node(pool, shape.instance_type, additions.device_daemons.iter());

@@ -19,7 +19,10 @@ pub(crate) fn gpu_note(
     let (types, offerings) = (&snapshot.pools()[pool].instance_types.types, snapshot.offerings(pool));
     let suits = |one: &&InstanceType| {
         let mut conditions = offerings.template.catalog_requirements.iter().chain(wanted.iter());
-        conditions.all(|(key, values)| one.labels.get(key).is_none_or(|value| values.admits(Some(value))))
+        conditions.all(|(key, values)| match one.labels.get(key) {
+            Some(value) => values.admits(Some(value)),
+            None => !key.starts_with("nvidia.com/") || values.admits(None),
+        })
     };
     let offered = offerings.shapes.iter().flat_map(|shape| offerings.instance_type_of(shape).allocatable.iter());
     let offered: BTreeSet<&str> = offered.map(|(name, _)| name).filter(|name| is_gpu_resource(name)).collect();

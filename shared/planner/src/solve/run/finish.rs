@@ -182,7 +182,9 @@ impl<'a> Run<'_, 'a> {
                 .collect(),
             labels,
             requirements: Arc::clone(&shared_options.requirements),
-            allocatable: offerings.shape(choice).allocatable(offerings.instance_type(choice), &requests),
+            allocatable: offerings
+                .shape(choice)
+                .allocatable(offerings.instance_type(choice), offerings.has_enclaves(&requests)),
             requests,
             max_capacity: shared_options.max_capacity.clone(),
             disk: offerings.shape(choice).disk,

@@ -150,7 +150,12 @@ impl Run<'_, '_> {
                 Some((index, name)) => format!(
                     "has no instance type large enough: the pod requests {}, and the most left after DaemonSets is {}",
                     amount(index, name),
-                    Quantity::from_milli(most(index))
+                    match name {
+                        Dimension::Resource(EPHEMERAL_STORAGE) if most(index) / 1000 >= 1 << 30 => {
+                            format!("{}Gi", (most(index) / 1000) >> 30)
+                        }
+                        _ => Quantity::from_milli(most(index)).to_string(),
+                    }
                 ),
                 None => format!(
                     "has no instance type that holds all of {}",

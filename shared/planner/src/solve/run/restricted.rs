@@ -41,7 +41,7 @@ impl Run<'_, '_> {
     /// Returns in how many of the counted domains the class could get a node, once it has given up its preferences.
     fn usable_domains(&mut self, id: ClassId, counts: CountsId) -> usize {
         let level = self.classes[id].level;
-        while self.classes[id].relax() {}
+        self.classes[id].relax_fully();
         let (found, class, domain_counts) =
             (self.list_destinations(id), &self.classes[id], &self.topology.domain_counts);
         // A spread only decides when a domain's turn comes, and pods that are yet to be placed may go anywhere.

@@ -13,7 +13,7 @@ impl Run<'_, '_> {
         // Preferences were weighed when the slots were made.
         let slotted = waiting.clone();
         for id in &slotted {
-            while self.classes[*id].relax() {}
+            self.classes[*id].relax_fully();
         }
         loop {
             let placed = self.steps.len();

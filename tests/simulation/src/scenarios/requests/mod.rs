@@ -305,3 +305,65 @@ fn a_pause_holds_a_request_back() {
         provision(sim, 2);
     });
 }
+
+#[test]
+fn pods_that_share_a_resource_claim_are_provisioned_on_one_gpu() {
+    in_every_style(|sim| {
+        sim.world().install_gpu_driver();
+        let devices = json!({"requests": [{"name": "main", "exactly": {"deviceClassName": "gpu"}}]});
+        let claim = json!({"metadata": {"name": "model", "namespace": "default"}, "spec": {"devices": devices}});
+        sim.world().api.apply(Kind::ResourceClaim, &claim);
+        let sharing = json!({"spec": {"resourceClaims": [{"name": "devices", "resourceClaimName": "model"}]}});
+        sim.world().request_room(JOB, 3, pod(500, &sharing), &json!({}));
+        sim.until(minutes(6), |world| has(world, "Provisioned", "True"));
+        run_job(sim, 3);
+        assert_eq!(sim.launches_and_terminations(), (1, 0));
+    });
+}
+
+#[test]
+fn a_request_that_fails_gives_back_a_node_on_which_its_own_pod_has_landed() {
+    in_every_style(|sim| {
+        sim.world().install_gpu_driver();
+        sim.world().device_drivers.delay = None;
+        let patch = json!({"parameters": {"ValidUntilSeconds": "400"}});
+        sim.world().request_room(JOB, 2, pod(500, &claiming("gpu")), &patch);
+        sim.until(SOON, |world| world.api.nodes().filter(|node| node.is_ready()).count() == 2);
+        let metadata = json!({"name": "early", "namespace": "default", "annotations": {CONSUME_REQUEST[0]: JOB}});
+        sim.world().api.apply(Kind::Pod, &pod(500, &json!({"metadata": metadata, "spec": {"nodeName": NODE}})));
+        sim.until(minutes(8), |world| has(world, "Failed", "True/Expired"));
+        sim.until(SOON, |world| world.counters.terminations == 2);
+    });
+}
+
+#[test]
+fn the_hold_is_lifted_for_a_kueue_that_admits_no_job_while_its_nodes_are_closed() {
+    in_every_style(|sim| {
+        request(sim, 2, &json!({}));
+        let label = json!({"metadata": {"labels": {"kueue.x-k8s.io/managed": "true"}}});
+        sim.world().api.edit(Kind::ProvisioningRequest, JOB, &label);
+        sim.until(SOON, |world| has(world, "Provisioned", "True"));
+        assert!(sim.world().api.nodes().all(|node| node.is_held()));
+        sim.until(minutes(2), |world| world.api.nodes().all(|node| !node.is_held()));
+        run_job(sim, 2);
+    });
+}
+
+#[test]
+fn a_pod_is_not_bound_to_the_booked_room_against_a_spread_that_its_template_lacked() {
+    in_every_style(|sim| {
+        allow_types(&mut sim.world(), &["c5.large"]);
+        sim.serve(plain_pod());
+        sim.world().request_room(JOB, 2, pod(700, &json!({})), &json!({}));
+        sim.until(SOON, |world| has(world, "Provisioned", "True"));
+        let spread = json!({
+            "topologyKey": "kubernetes.io/hostname", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"app": JOB}},
+        });
+        let annotations = json!({CONSUME_REQUEST[0]: JOB});
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"topologySpreadConstraints": [spread]}});
+        sim.world().deploy(JOB, 2, pod(700, &patch));
+        sim.until(SOON, |world| world.healthy_pods(JOB) > 0);
+        sim.throughout(minutes(2), |world| world.healthy_pods(JOB) == 1);
+    });
+}
