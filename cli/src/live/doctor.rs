@@ -25,6 +25,11 @@ use crate::output::{Format, some_of};
 use crate::progress::Progress;
 
 const RBAC: &str = include_str!("../../../infra/manifests/rbac.yaml");
+/// Tenon works without access to these resources, and lacks only the feature.
+const FEATURES: [(&[&str], &str); 2] = [
+    (&["provisioningrequests"], "To have ProvisioningRequests served, upgrade the chart with provisioningRequests on."),
+    (&["deviceclasses", "resourceclaim", "resourceslices"], "To get nodes for resource claims, upgrade the chart."),
+];
 /// Prices this old mean that four refreshes in a row have failed.
 const STALE_PRICES: SignedDuration = SignedDuration::from_hours(24);
 
@@ -179,12 +184,12 @@ async fn rbac(api: &Api, checks: &mut Checks) -> anyhow::Result<()> {
         anyhow::Ok((!is_allowed).then_some(permission))
     });
     let denied: BTreeSet<Option<String>> = reviews.buffer_unordered(8).try_collect().await?;
-    let (for_requests, denied): (Vec<String>, _) =
-        denied.into_iter().flatten().partition(|name| name.contains("provisioningrequests"));
-    if !for_requests.is_empty() {
-        let finding = format!("RBAC: the group tenon may not {}", some_of(&for_requests, 5));
-        checks
-            .warn(&[finding], "To have ProvisioningRequests served, upgrade the chart with provisioningRequests on.")?;
+    let mut denied: Vec<String> = denied.into_iter().flatten().collect();
+    for (resources, remedy) in FEATURES {
+        let lacking: Vec<_> = denied.extract_if(.., |name| resources.iter().any(|it| name.contains(it))).collect();
+        if !lacking.is_empty() {
+            checks.warn(&[format!("RBAC: the group tenon may not {}", some_of(&lacking, 5))], remedy)?;
+        }
     }
     let (for_spreads, denied): (Vec<String>, Vec<_>) = denied.into_iter().partition(|it| follows_selectors(it));
     let (optional, denied): (Vec<String>, _) = denied.into_iter().partition(|name| name == "patch pods");

@@ -5,9 +5,10 @@ use std::panic::catch_unwind;
 use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tenon_api::k8s::Interner;
+use tenon_api::k8s::{DeviceClaim, DeviceClass, Interner};
 use tenon_api::node_pool::Budget;
-use tenon_api::{Duration, EC2NodeClass, NodePool, Quantity, labels};
+use tenon_api::{Duration, EC2NodeClass, NodePool, Quantity, SchedulerConfig, labels};
+use tenon_devices::{Allocator, Classes, predict, validate};
 use tenon_engine::Announcement;
 use tenon_engine::ports::object::{Kind, Object};
 use tenon_machines::{ClusterInfo, ResolvedClass};
@@ -19,7 +20,7 @@ struct Target {
     parse: fn(&str) -> bool,
 }
 
-const TARGETS: [Target; 7] = [
+const TARGETS: [Target; 9] = [
     Target { name: "quantity", samples: &["1.5Gi", "250m", "12e3", "-0.001E"], parse: quantity },
     Target { name: "duration", samples: &["1h30m", "720h0m0s", "1.5s", "90ms"], parse: duration },
     Target {
@@ -35,6 +36,12 @@ const TARGETS: [Target; 7] = [
     Target { name: "user data", samples: &USER_DATA, parse: user_data },
     Target { name: "event", samples: &EVENTS, parse: event },
     Target { name: "object", samples: &OBJECTS, parse: object },
+    Target { name: "resource claim", samples: &CLAIMS, parse: resource_claim },
+    Target {
+        name: "scheduler configuration",
+        samples: &[SCHEDULER],
+        parse: |text| text.parse::<SchedulerConfig>().is_ok(),
+    },
 ];
 
 const USER_DATA: [&str; 4] = [
@@ -53,6 +60,13 @@ const OBJECTS: [&str; 2] = [
     r#"{"metadata":{"name":"a","annotations":{"tenon.sh/surge":"5m","karpenter.sh/do-not-disrupt":"1h"}},"spec":{"overhead":{"cpu":"1"},"terminationGracePeriodSeconds":30,"initContainers":[{"restartPolicy":"Always","resources":{"limits":{"cpu":"2"}}}],"containers":[{"ports":[{"hostPort":80}],"resources":{"requests":{"cpu":"100m","memory":"1Gi"}}}]}}"#,
     r#"{"metadata":{"name":"a","annotations":{"tenon.sh/min-on-demand":"25%","tenon.sh/max-price-per-hour":"1.5"}},"spec":{"limits":{"cpu":"10"},"disruption":{"budgets":[{"nodes":"10%"}]},"template":{"spec":{"expireAfter":"720h","nodeClassRef":{"group":"g","kind":"k","name":"n"},"requirements":[{"key":"a/b","operator":"Gt","values":["4"],"minValues":1}]}}}}"#,
 ];
+const CLAIMS: [&str; 2] = [
+    r#"{"requests":[{"name":"a","exactly":{"deviceClassName":"any","count":2,"selectors":[{"cel":{"expression":"cel.bind(g, device.attributes['gpu.nvidia.com'], g.cudaComputeCapability.compareTo(semver('8.0.0')) >= 0 && g.?brand.orValue('').matches('N.*') && [1, 2].all(n, 4 / n > 1))"}}]}}],"constraints":[{"matchAttribute":"resource.kubernetes.io/pcieRoot"}]}"#,
+    r#"{"requests":[{"name":"a","firstAvailable":[{"name":"b","deviceClassName":"any","capacity":{"requests":{"memory":"10Gi"}},"selectors":[{"cel":{"expression":"device.capacity['gpu.nvidia.com'].memory.add(1).isGreaterThan(quantity('1Gi'))"}}]},{"name":"c","deviceClassName":"any","allocationMode":"All"}]}]}"#,
+];
+const SCHEDULER: &str = "podTopologySpread:\n  defaultingType: List\n  defaultConstraints:\n  \
+    - {topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}\n\
+    nodeResourcesFit: {scoringStrategy: {type: MostAllocated, resources: [{name: cpu, weight: 2}]}}";
 const SPLICES: [&str; 14] =
     ["0", "9", "-", ".", "e", "/", "\"", "\n", "\r\n", "é", "\u{0}", "\u{feff}", "9223372036854775807", "99999999999"];
 
@@ -106,6 +120,16 @@ fn object(text: &str) -> bool {
         _ => false,
     };
     [Kind::NodePool, Kind::Pod].into_iter().filter(is_sound).count() > 0
+}
+
+fn resource_claim(text: &str) -> bool {
+    let mut class = DeviceClass::default();
+    "any".clone_into(&mut class.metadata.name);
+    let classes = Classes::from_iter([class]);
+    let gpus = predict::gpus("p4d.24xlarge", 4, predict::ConsumableShares::Memory);
+    serde_json::from_str::<DeviceClaim>(text).is_ok_and(|claim| {
+        validate(&claim, &classes).is_ok() && Allocator::new(&classes, vec![&gpus]).allocate(&[&claim]).is_ok()
+    })
 }
 
 fn mutation(samples: &[&str], random: &mut Rng) -> String {

@@ -9,6 +9,14 @@ fn gpu_pod() -> Value {
     pod(500, &claiming("gpu"))
 }
 
+/// Returns the patch by which a pod names it.
+pub(super) fn add_shared_claim(world: &mut World) -> Value {
+    let devices = json!({"requests": [{"name": "main", "exactly": {"deviceClassName": "gpu"}}]});
+    let claim = json!({"metadata": {"name": "model", "namespace": "default"}, "spec": {"devices": devices}});
+    world.api.apply(Kind::ResourceClaim, &claim);
+    json!({"spec": {"resourceClaims": [{"name": "devices", "resourceClaimName": "model"}]}})
+}
+
 fn launched_types(world: &World) -> Vec<&str> {
     world.ec2.machines.values().map(|machine| &*machine.instance.instance_type).collect()
 }
@@ -148,10 +156,7 @@ fn a_node_with_too_few_devices_is_believed_for_a_day() {
 fn pods_that_share_a_claim_follow_it_to_one_new_node_after_an_interruption() {
     in_every_style(|sim| {
         sim.world().install_gpu_driver();
-        let devices = json!({"requests": [{"name": "main", "exactly": {"deviceClassName": "gpu"}}]});
-        let claim = json!({"metadata": {"name": "model", "namespace": "default"}, "spec": {"devices": devices}});
-        sim.world().api.apply(Kind::ResourceClaim, &claim);
-        let sharing = json!({"spec": {"resourceClaims": [{"name": "devices", "resourceClaimName": "model"}]}});
+        let sharing = add_shared_claim(&mut sim.world());
         sim.world().deploy("serve", 3, pod(500, &sharing));
         sim.settles();
         sim.world().reclaim_spot(FIRST);

@@ -310,10 +310,7 @@ fn a_pause_holds_a_request_back() {
 fn pods_that_share_a_resource_claim_are_provisioned_on_one_gpu() {
     in_every_style(|sim| {
         sim.world().install_gpu_driver();
-        let devices = json!({"requests": [{"name": "main", "exactly": {"deviceClassName": "gpu"}}]});
-        let claim = json!({"metadata": {"name": "model", "namespace": "default"}, "spec": {"devices": devices}});
-        sim.world().api.apply(Kind::ResourceClaim, &claim);
-        let sharing = json!({"spec": {"resourceClaims": [{"name": "devices", "resourceClaimName": "model"}]}});
+        let sharing = super::devices::add_shared_claim(&mut sim.world());
         sim.world().request_room(JOB, 3, pod(500, &sharing), &json!({}));
         sim.until(minutes(6), |world| has(world, "Provisioned", "True"));
         run_job(sim, 3);
