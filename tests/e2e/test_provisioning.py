@@ -74,6 +74,13 @@ def test_a_settled_cluster_causes_no_writes(tenon: Tenon) -> None:
     tenon.provision(3, node_class(), pool(allow={INSTANCE_TYPE: ["m6i.large", "m6i.xlarge"]}), max_run_seconds=15)
     claims = partial(tenon.kubernetes.all, "nodeclaims")
     wait_for("each claim to say why it stays", lambda: all(condition(claim, "Consolidatable") for claim in claims()))
+
+    def told() -> set[str]:
+        events = tenon.kubernetes.all("events")
+        return {event["involvedObject"].get("uid") for event in events if event.get("reason") == "Unconsolidatable"}
+
+    staying = {each["metadata"]["uid"] for each in claims() + tenon.kubernetes.all("nodes")}
+    wait_for("the Events that follow those conditions", lambda: staying <= told())
     assert tenon.kubernetes_writes("tenon")
     tenon.audit.mark()
     tenon.await_ticks(3)

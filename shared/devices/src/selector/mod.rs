@@ -48,6 +48,10 @@ type Compiled = Result<Arc<Selector>, Arc<str>>;
 
 static CACHE: LazyLock<Mutex<HashMap<String, Compiled>>> = LazyLock::new(Mutex::default);
 
+thread_local! {
+    static LIBRARY: Context<'static, 'static> = library::context();
+}
+
 /// Drops only one entry of a full cache, or a plan with more selectors than that would never find any.
 pub(crate) fn make_room<V, S>(cache: &mut HashMap<String, V, S>, limit: usize) {
     if cache.len() >= limit {
@@ -90,8 +94,7 @@ impl Selector {
     }
 
     pub fn evaluate(&self, driver: &str, devices: &[Device]) -> Vec<Verdict> {
-        let root = library::context();
-        devices.iter().map(|device| self.verdict(&root, driver, device)).collect()
+        LIBRARY.with(|root| devices.iter().map(|device| self.verdict(root, driver, device)).collect())
     }
 
     fn verdict(&self, root: &Context<'_, '_>, driver: &str, device: &Device) -> Verdict {

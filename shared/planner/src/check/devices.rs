@@ -92,14 +92,21 @@ impl DeviceCheck {
             return Ok(());
         }
         let pool = snapshot.node_pools.pool_index(&node.pool).ok_or("its pool is missing")?;
-        let mut drivers = BTreeSet::new();
+        let (mut drivers, mut tried) = (BTreeSet::new(), FxHashSet::default());
         for variant in target.variants.iter() {
             let NodeVariant::Offered { instance_type, .. } = variant else { continue };
             let index = snapshot.node_pools.type_index(pool, &instance_type.name).ok_or("its type is missing")?;
             let holds = |key: &str, values: &ValueSet| values.admits(variant.label(key));
             let added = snapshot.node_pools.overlays().capacity(&holds);
-            let devices = snapshot.devices_of_new_node(pool, index, daemons_on(variant).into_iter());
-            let taken = devices.allocate(&key.1, advertised_in([&instance_type.allocatable, &added]));
+            let (daemons, advertised) = (daemons_on(variant), advertised_in([&instance_type.allocatable, &added]));
+            let amounts: Vec<_> = key.1.demands().flat_map(|(demand, _)| demand.resources()).map(&advertised).collect();
+            let claiming = daemons.iter().filter(|daemon| !daemon.device_claims.is_empty());
+            let names: Vec<_> = claiming.map(|daemon| &daemon.key).collect();
+            // Most options differ only in what the allocation does not read.
+            if !tried.insert((snapshot.node_pools.device_forecast(pool).inventory_id(index), names, amounts)) {
+                continue;
+            }
+            let taken = snapshot.devices_of_new_node(pool, index, daemons.into_iter()).allocate(&key.1, advertised);
             drivers
                 .extend(taken.map_err(|refusal| format!("{} lacks devices: {refusal}", instance_type.name))?.drivers);
         }

@@ -97,7 +97,10 @@ impl World {
         let claim = machine.claim()?;
         let node = if machine.has_joined { self.api.node(&machine.node_name()) } else { None };
         let is_closed = |taint: &Taint| {
-            [Taint::hold(), Taint::disrupted(), Taint::draining(), Taint::avoid(), Taint::phase_out()].contains(taint)
+            // A move steers pods for as long as its drain lasts.
+            let may_steer = drains_may_last && self.table.claims.values().any(is_draining);
+            [Taint::hold(), Taint::disrupted(), Taint::draining(), Taint::phase_out()].contains(taint)
+                || *taint == Taint::avoid() && !may_steer
         };
         let stray = self.table.claims.get(&format!("stray-{}", machine.instance.id));
         if drains_may_last && stray.is_some_and(is_draining) {

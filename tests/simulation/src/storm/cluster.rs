@@ -70,7 +70,7 @@ fn add_device_workload(world: &mut World) {
     world.device_drivers.delay = Some(seconds(world.random.cluster.pick([0, 20, 200])));
     let limits = json!({"spec": {"overhead": {"nvidia.com/gpu": 1}}});
     let patch = if world.random.cluster.chance(0.7) { claiming("gpu") } else { limits };
-    draw_workload(world, "train", patch);
+    draw_workload(world, "render", patch);
 }
 
 fn configure_scheduler(world: &mut World) {

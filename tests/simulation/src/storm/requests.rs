@@ -1,6 +1,7 @@
 //! The ProvisioningRequests of a seed.
 
 use serde_json::json;
+use tenon_api::labels;
 use tenon_api::provisioning_request::{ATOMIC_SCALE_UP, CHECK_CAPACITY};
 use tenon_engine::ports::object::Kind;
 use tenon_simulator::catalog::ZONES;
@@ -28,8 +29,14 @@ pub fn draw(world: &mut World) {
 
 /// Most jobs start when they have their room. Others start at once, are withdrawn, or never come.
 fn submit(world: &mut World, name: &'static str) {
+    // Pods that must share a zone could not also be spread over zones.
+    let spreads_over_zones = world.api.scheduler.constraints().iter().any(|it| it.topology_key == labels::ZONE);
     let random = &mut world.random.cluster;
-    let template = if random.chance(0.6) { pod_of_a_gang(name) } else { pod(random.pick([400, 3000]), &json!({})) };
+    let template = if random.chance(0.6) && !spreads_over_zones {
+        pod_of_a_gang(name)
+    } else {
+        pod(random.pick([400, 3000]), &json!({}))
+    };
     let class = random.pick([ATOMIC_SCALE_UP, ATOMIC_SCALE_UP, ATOMIC_SCALE_UP, CHECK_CAPACITY]);
     let patch =
         json!({"provisioningClassName": class, "parameters": {"ValidUntilSeconds": random.pick(["120", "900"])}});

@@ -9,12 +9,11 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use tenon_devices::Refusal;
 
 use crate::Snapshot;
 use crate::device_demand::{DeviceDemand, DeviceLoad};
-use crate::offerings::{OfferId, Shape};
+use crate::offerings::{OfferId, PoolOfferings, Shape};
 use crate::snapshot::{TakenDevices, advertised_in};
 
 /// What a pod asks of a new node's devices, for one rank of its alternatives.
@@ -25,55 +24,84 @@ pub(crate) struct DeviceFilter {
     pub passed_over: usize,
 }
 
+/// A pool's shapes, in groups that have the same devices, DaemonSets and amounts of some extended resources.
+#[derive(Debug)]
+struct ShapeGroups {
+    by_shape: Vec<usize>,
+    /// For each group, one of its shapes and all of its offers.
+    groups: Vec<(usize, FixedBitSet)>,
+}
+
+fn advertised_by<'s>(offerings: &'s PoolOfferings, shape: &'s Shape) -> impl Fn(&str) -> usize + 's {
+    advertised_in([&offerings.instance_type_of(shape).allocatable, &shape.additions.overlay_capacity])
+}
+
+impl ShapeGroups {
+    fn new(snapshot: &Snapshot, pool: usize, resources: &[String]) -> Self {
+        let (offerings, forecast) = (snapshot.offerings(pool), snapshot.node_pools.device_forecast(pool));
+        let (mut groups, mut known) = (Vec::new(), FxHashMap::default());
+        let group_of = |(index, shape): (usize, &Shape)| {
+            let advertised: Vec<usize> = resources.iter().map(|it| advertised_by(offerings, shape)(it)).collect();
+            let key = (forecast.inventory_id(shape.instance_type), Arc::as_ptr(&shape.additions), advertised);
+            *known.entry(key).or_insert_with(|| {
+                groups.push((index, offerings.set_of(&[])));
+                groups.len() - 1
+            })
+        };
+        let by_shape: Vec<usize> = offerings.shapes.iter().enumerate().map(group_of).collect();
+        offerings.offers.iter().enumerate().for_each(|(id, offer)| groups[by_shape[offer.shape]].1.insert(id));
+        Self { by_shape, groups }
+    }
+}
+
 /// What some pods would get on each shape of a pool.
 #[derive(Debug)]
 pub(crate) struct DeviceFits<'a> {
+    shapes: Rc<ShapeGroups>,
+    /// One for each group.
     outcomes: Vec<Result<TakenDevices<'a>, Refusal>>,
-    /// The index of each shape's outcome.
-    by_shape: Vec<usize>,
     pub offers: FixedBitSet,
 }
 
 impl<'a> DeviceFits<'a> {
-    pub fn new(snapshot: &'a Snapshot, pool: usize, load: &DeviceLoad) -> Self {
-        let (offerings, forecast) = (snapshot.offerings(pool), snapshot.node_pools.device_forecast(pool));
-        let resources: Vec<&str> = load.demands().flat_map(|(demand, _)| demand.resources()).collect();
-        let (mut outcomes, mut known) = (Vec::new(), FxHashMap::default());
-        let mut outcome_of = |shape: &Shape| {
-            let additions = &shape.additions;
-            let advertises =
-                advertised_in([&offerings.instance_type_of(shape).allocatable, &additions.overlay_capacity]);
-            let advertised: SmallVec<[usize; 4]> = resources.iter().map(|name| advertises(name)).collect();
-            let key = (forecast.inventory_id(shape.instance_type), Arc::as_ptr(additions), advertised);
-            *known.entry(key).or_insert_with(|| {
-                let devices = snapshot.devices_of_new_node(pool, shape.instance_type, additions.device_daemons.iter());
-                outcomes.push(devices.allocate(load, advertises));
-                outcomes.len() - 1
-            })
+    fn new(snapshot: &'a Snapshot, pool: usize, shapes: Rc<ShapeGroups>, load: &DeviceLoad) -> Self {
+        let offerings = snapshot.offerings(pool);
+        let outcome = |(example, _): &(usize, FixedBitSet)| {
+            let shape = &offerings.shapes[*example];
+            let daemons = shape.additions.device_daemons.iter();
+            snapshot
+                .devices_of_new_node(pool, shape.instance_type, daemons)
+                .allocate(load, advertised_by(offerings, shape))
         };
-        let by_shape: Vec<usize> = offerings.shapes.iter().map(&mut outcome_of).collect();
-        Self { offers: offerings.select(|offer| outcomes[by_shape[offer.shape]].is_ok()), outcomes, by_shape }
+        let mut fits =
+            Self { outcomes: shapes.groups.iter().map(outcome).collect(), shapes, offers: offerings.set_of(&[]) };
+        fits.offers = fits.offers_where(|_| true);
+        fits
+    }
+
+    fn offers_where(&self, keep: impl Fn(&TakenDevices<'a>) -> bool) -> FixedBitSet {
+        let mut all = FixedBitSet::with_capacity(self.offers.len());
+        for ((_, offers), outcome) in self.shapes.groups.iter().zip(&self.outcomes) {
+            if outcome.as_ref().is_ok_and(&keep) {
+                all.union_with(offers);
+            }
+        }
+        all
     }
 
     pub fn on(&self, shape: usize) -> &Result<TakenDevices<'a>, Refusal> {
-        &self.outcomes[self.by_shape[shape]]
+        &self.outcomes[self.shapes.by_shape[shape]]
     }
 }
 
 impl DeviceFilter {
-    fn fits<'a>(&self, snapshot: &'a Snapshot, pool: usize) -> DeviceFits<'a> {
-        DeviceFits::new(snapshot, pool, &DeviceLoad::from_iter([(&self.demand, 1)]))
-    }
-
-    pub fn offers(&self, snapshot: &Snapshot, pool: usize) -> FixedBitSet {
-        let fits = self.fits(snapshot, pool);
-        let has_rank = |taken: &TakenDevices<'_>| taken.passed_over == self.passed_over;
-        snapshot.offerings(pool).select(|offer| fits.on(offer.shape).as_ref().is_ok_and(has_rank))
+    fn load(&self) -> DeviceLoad {
+        DeviceLoad::from_iter([(&self.demand, 1)])
     }
 
     /// Says why none of these offers of the pool has the devices.
     pub fn refusal(&self, snapshot: &Snapshot, pool: usize, offers: &FixedBitSet) -> String {
-        let (fits, offerings) = (self.fits(snapshot, pool), snapshot.offerings(pool));
+        let (fits, offerings) = (DeviceOffers::new(snapshot).fits(pool, self.load()), snapshot.offerings(pool));
         let nearest = offers.ones().filter_map(|offer| fits.on(offerings.offers[offer].shape).as_ref().err()).max();
         let why = match (snapshot.off_node_slice_for(&self.demand), nearest) {
             (Some(slice), _) => {
@@ -101,18 +129,29 @@ pub(crate) struct DeviceProfile<'a> {
 #[derive(Debug)]
 pub(crate) struct DeviceOffers<'a> {
     snapshot: &'a Snapshot,
+    /// By pool, and by the extended resources that a load asks for.
+    shapes: FxHashMap<(usize, Vec<String>), Rc<ShapeGroups>>,
     fits: FxHashMap<(usize, DeviceLoad), Rc<DeviceFits<'a>>>,
     profiles: FxHashMap<Rc<DeviceDemand>, Rc<DeviceProfile<'a>>>,
 }
 
 impl<'a> DeviceOffers<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, fits: FxHashMap::default(), profiles: FxHashMap::default() }
+        Self { snapshot, shapes: FxHashMap::default(), fits: FxHashMap::default(), profiles: FxHashMap::default() }
     }
 
     pub fn fits(&mut self, pool: usize, load: DeviceLoad) -> Rc<DeviceFits<'a>> {
-        let work_out = |(_, load): &(usize, DeviceLoad)| Rc::new(DeviceFits::new(self.snapshot, pool, load));
+        let work_out = |(_, load): &(usize, DeviceLoad)| {
+            let resources: BTreeSet<&str> = load.demands().flat_map(|(demand, _)| demand.resources()).collect();
+            let shapes = self.shapes.entry((pool, resources.into_iter().map(str::to_owned).collect()));
+            let shapes = shapes.or_insert_with_key(|(_, names)| Rc::new(ShapeGroups::new(self.snapshot, pool, names)));
+            Rc::new(DeviceFits::new(self.snapshot, pool, Rc::clone(shapes), load))
+        };
         Rc::clone(self.fits.entry((pool, load)).or_insert_with_key(work_out))
+    }
+
+    pub fn allowed_by(&mut self, filter: &DeviceFilter, pool: usize) -> FixedBitSet {
+        self.fits(pool, filter.load()).offers_where(|taken| taken.passed_over == filter.passed_over)
     }
 
     /// Drops the offers that lack the devices.
@@ -130,7 +169,7 @@ impl<'a> DeviceOffers<'a> {
         let (fits, offerings) = (self.fits(pool, load), self.snapshot.offerings(pool));
         let mut seen = FixedBitSet::with_capacity(fits.outcomes.len());
         let outcomes =
-            offers.iter().map(|offer| fits.by_shape[offerings.offers[*offer].shape]).filter(|at| !seen.put(*at));
+            offers.iter().map(|offer| fits.shapes.by_shape[offerings.offers[*offer].shape]).filter(|at| !seen.put(*at));
         let drivers: BTreeSet<&&str> = outcomes.flat_map(|at| &fits.outcomes[at]).flat_map(|it| &it.drivers).collect();
         drivers.into_iter().map(|driver| (*driver).to_owned()).collect()
     }

@@ -154,7 +154,7 @@ impl<'a> Launchable<'a> {
     }
 
     pub fn allowed_offers(&mut self, filter: NodeFilterId, pool: usize) -> Option<Rc<AllowedOffers>> {
-        let work_out = || allowed_offers(self.snapshot, &self.filters[filter], pool).map(Rc::new);
+        let work_out = || allowed_offers(self.snapshot, &mut self.devices, &self.filters[filter], pool).map(Rc::new);
         self.allowed.entry((filter, pool)).or_insert_with(work_out).clone()
     }
 

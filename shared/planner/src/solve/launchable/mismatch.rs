@@ -9,6 +9,7 @@ use tenon_api::requirements::{ValueSet, is_restricted, is_well_known};
 
 use super::allowed_offers::AllowedOffers;
 use super::daemon_rules::narrow;
+use super::device_offers::DeviceOffers;
 use super::node_filter::{NodeFilter, room_for};
 use crate::offerings::PoolOfferings;
 use crate::selection::untolerated;
@@ -97,7 +98,7 @@ pub(crate) fn mismatch(snapshot: &Snapshot, filter: &NodeFilter<'_>, index: usiz
         return no_offering(&format!("has no offering that is all of {}", all.join(", ")));
     };
     if let Some(devices) = &filter.devices {
-        let with_devices = &offers & &devices.offers(snapshot, index);
+        let with_devices = &offers & &DeviceOffers::new(snapshot).allowed_by(devices, index);
         if with_devices.is_clear() {
             return no_offering(&devices.refusal(snapshot, index, &offers));
         }

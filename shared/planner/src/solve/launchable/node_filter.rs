@@ -7,7 +7,7 @@ use tenon_api::requirements::{Requirements, ValueSet};
 
 use super::allowed_offers::AllowedOffers;
 use super::daemon_rules::{DaemonRule, narrow};
-use super::device_offers::DeviceFilter;
+use super::device_offers::{DeviceFilter, DeviceOffers};
 use crate::offerings::{PoolOfferings, Shape};
 use crate::selection::untolerated;
 use crate::{Pool, Snapshot};
@@ -45,17 +45,23 @@ pub(crate) fn room_for(offerings: &PoolOfferings, shape: &Shape, name: &str) -> 
 }
 
 /// Returns the offers that the filter allows and that the pool can launch now.
-pub(crate) fn allowed_offers(snapshot: &Snapshot, filter: &NodeFilter<'_>, index: usize) -> Option<AllowedOffers> {
+pub(crate) fn allowed_offers(
+    snapshot: &Snapshot,
+    devices: &mut DeviceOffers<'_>,
+    filter: &NodeFilter<'_>,
+    index: usize,
+) -> Option<AllowedOffers> {
     if !provisions(&snapshot.pools()[index]) {
         return None;
     }
-    matching_offers(snapshot, filter, index, true)
+    matching_offers(snapshot, devices, filter, index, true)
 }
 
 /// Returns the offers that the filter allows, whether or not the pool may launch anything now. `skip_blocked` leaves
 /// out those that EC2 has recently refused.
 pub(crate) fn matching_offers(
     snapshot: &Snapshot,
+    devices: &mut DeviceOffers<'_>,
     filter: &NodeFilter<'_>,
     index: usize,
     skip_blocked: bool,
@@ -69,8 +75,8 @@ pub(crate) fn matching_offers(
     if skip_blocked {
         offers.intersect_with(snapshot.node_pools.unblocked(index, offerings));
     }
-    if let Some(devices) = &filter.devices {
-        offers.intersect_with(&devices.offers(snapshot, index));
+    if let Some(wanted) = &filter.devices {
+        offers.intersect_with(&devices.allowed_by(wanted, index));
     }
     if !filter.spot {
         offers.intersect_with(&offerings.select(|offer| offer.capacity_type != CapacityType::Spot));

@@ -24,7 +24,11 @@ impl Run<'_, '_> {
         }
         let launchable = &mut self.cluster.launchable;
         // EC2's refusals last only minutes, so they say nothing about the time when the pool wakes.
-        let Some(allowed) = matching_offers(snapshot, &launchable.filters[filter], pool, false) else { return false };
+        let Some(allowed) =
+            matching_offers(snapshot, &mut launchable.devices, &launchable.filters[filter], pool, false)
+        else {
+            return false;
+        };
         let mut offers = allowed.offers;
         if let Some(affordable) = launchable.limits.affordable(pool) {
             offers.intersect_with(&affordable);
