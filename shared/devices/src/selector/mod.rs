@@ -94,7 +94,8 @@ impl Selector {
     }
 
     pub fn evaluate(&self, driver: &str, devices: &[Device]) -> Vec<Verdict> {
-        LIBRARY.with(|root| devices.iter().map(|device| self.verdict(root, driver, device)).collect())
+        let of_run = |run: &[Device]| vec![LIBRARY.with(|root| self.verdict(root, driver, &run[0])); run.len()];
+        devices.chunk_by(look_alike).flat_map(of_run).collect()
     }
 
     fn verdict(&self, root: &Context<'_, '_>, driver: &str, device: &Device) -> Verdict {
@@ -111,6 +112,15 @@ impl Selector {
             Err(_) => Verdict::Error("it cannot be evaluated".into()),
         }
     }
+}
+
+/// Whether no selector can tell the two apart, as with the predicted devices of one node.
+fn look_alike(one: &Device, other: &Device) -> bool {
+    fn known<'d>((name, value): (&'d String, &'d DeviceAttribute)) -> (&'d String, Option<&'d DeviceAttribute>) {
+        (name, (!matches!(value, DeviceAttribute::Unknown(_))).then_some(value))
+    }
+    (&one.capacity, one.allow_multiple_allocations) == (&other.capacity, other.allow_multiple_allocations)
+        && one.attributes.iter().map(known).eq(other.attributes.iter().map(known))
 }
 
 /// The variable `device`. A name without a domain is in the driver's.

@@ -53,6 +53,12 @@ fn gpus(bencher: Bencher, way: &str) {
     bencher.bench_local(|| cluster.plan());
 }
 
+/// The same on a new snapshot, which has yet to work out its offerings and to evaluate the selectors.
+#[divan::bench(args = ["nvidia.com/gpu", "claims"], sample_count = 10)]
+fn gpus_first_plan(bencher: Bencher, way: &str) {
+    bencher.with_inputs(|| scenarios::gpu_pods(2_000, way == "claims")).bench_local_refs(|cluster| cluster.plan());
+}
+
 /// From objects that are already parsed.
 #[divan::bench(sample_count = 3)]
 fn building_a_snapshot_of_5000_nodes(bencher: Bencher) {
