@@ -31,9 +31,7 @@ pub fn load(objects: &Objects, now: Timestamp, snapshot: &mut Snapshot) -> Resul
     let node_classes = objects.each::<EC2NodeClass>("EC2NodeClass").flatten().map(|(_, class)| class.metadata);
     let shares = node_classes.filter_map(|mut it| Some((it.name, it.annotations.remove(labels::CONSUMABLE_SHARES)?)));
     snapshot.set_consumable_shares(shares.collect());
-    let mut known = learned(objects, snapshot);
-    known.retain(|it| snapshot.lapse_of(it).is_none_or(|time| now < time));
-    snapshot.set_learned_devices(known);
+    snapshot.set_learned_devices(learned(objects, snapshot, now));
     if !objects.has_any("DeviceClass") && asks_for_devices(objects) {
         output::warn("the input has no DeviceClass, so those of NVIDIA's driver and the EFA driver are assumed");
     }
@@ -41,8 +39,9 @@ pub fn load(objects: &Objects, now: Timestamp, snapshot: &mut Snapshot) -> Resul
 }
 
 /// What the input's nodes publish, and what Tenon's table has for types of which the input has no node.
-pub fn learned(objects: &Objects, snapshot: &Snapshot) -> Vec<LearnedDevices> {
-    let all = objects.stored_devices.iter().cloned().chain(snapshot.published_devices());
+pub fn learned(objects: &Objects, snapshot: &Snapshot, now: Timestamp) -> Vec<LearnedDevices> {
+    let stored = objects.stored_devices.iter().filter(|it| snapshot.lapse_of(it).is_none_or(|time| now < time));
+    let all = stored.cloned().chain(snapshot.published_devices(now));
     all.map(|it| (it.name(), it)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 

@@ -194,7 +194,7 @@ impl Args {
             settings,
             objects: cast.objects,
             workloads: cast.workloads,
-            devices: cluster::devices::learned(&objects, &snapshot),
+            devices: cluster::devices::learned(&objects, &snapshot, options.now),
             events: std::mem::take(&mut timeline.events),
             starts_at: self.sources.at.or(timeline.starts_at).unwrap_or(START),
             length: timeline.length,

@@ -90,7 +90,14 @@ impl<'a> Alternative<'a> {
         if let Some(of_class) = classes.selectors(&terms.device_class_name) {
             for (index, pool) in pools.iter().enumerate() {
                 let selectors = of_class.iter().chain(&terms.selectors);
-                let verdicts: Vec<_> = selectors.map(|selector| pool.verdicts(&selector.cel.expression)).collect();
+                let mut verdicts = Vec::new();
+                for selector in selectors {
+                    verdicts.push(pool.verdicts(&selector.cel.expression));
+                    // As when the class is another driver's.
+                    if verdicts.last().is_some_and(|all| all.iter().all(|it| *it == Verdict::Mismatch)) {
+                        break;
+                    }
+                }
                 for device in 0..pool.devices().len() {
                     let verdict = all_of(verdicts.iter().map(|verdicts| &verdicts[device]));
                     selected += usize::from(alternative.consider(pool, (index, device), verdict));

@@ -33,6 +33,7 @@ fn life_of_a_node(style: Style, defeated: Option<Safeguard>, fault: Option<(usiz
     settle();
     simulation.world().edit_pool(&json!({"limits": {"cpu": "4"}, "template": {"metadata": {"labels": {"a": "b"}}}}));
     settle();
+    simulation.world().edit_pool(&json!({"limits": {"cpu": "6"}}));
     simulation.world().annotate_class(tenon_api::labels::MAX_DISK_SIZE, "1Ti");
     simulation.world().deploy("build", 1, pod_with_storage(500, 400));
     settle();

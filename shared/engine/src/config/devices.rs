@@ -19,7 +19,7 @@ pub(super) fn tell_planner(state: &mut State<'_>) -> (BTreeMap<String, LearnedDe
             && view.snapshot.lapse_of(it).is_none_or(|time| state.now < time)
     };
     let mut known: BTreeMap<_, _> = state.record.devices.copies().into_iter().filter(|(_, it)| counts(it)).collect();
-    for published in view.snapshot.published_devices().into_iter().filter(counts) {
+    for published in view.snapshot.published_devices(state.now).into_iter().filter(counts) {
         if known.get(&published.name()).is_none_or(|stored| stored.published_at <= published.published_at) {
             known.insert(published.name(), published);
         }

@@ -32,7 +32,8 @@ impl Lifecycle<'_> {
     /// Ends the claim. One whose node has got a pod, or that a person has marked, becomes an ordinary one instead.
     /// The pods of the request `unmet` keep no node, since they are only a part of their job.
     pub fn give_back(&mut self, claim: &Claim, unmet: Option<&str>, message: &str) {
-        let is_stranded = |pod: &Pod| pod.consumed_request().is_some_and(|key| Some(&*key.to_string()) == unmet);
+        let is_own = |pod: &Pod| pod.consumed_request().is_some_and(|key| Some(&*key.to_string()) == unmet);
+        let is_stranded = |pod: &Pod| is_own(pod) && !pod.is_protected(self.state.now);
         let (view, reason) = (&self.state.view, EndReason::Deleted);
         let is_marked =
             view.node_of(claim).is_some_and(|it| it.metadata.annotation(labels::DO_NOT_DISRUPT) == Some("true"));

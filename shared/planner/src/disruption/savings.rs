@@ -1,6 +1,7 @@
 //! What a pool asks of a move that is made to save money.
 
-use tenon_api::labels::{GROWN_DISK, INSTANCE_TYPE};
+use tenon_api::disk::grown_gib;
+use tenon_api::labels::INSTANCE_TYPE;
 use tenon_api::node_pool::ConsolidationPolicy;
 use tenon_api::{CapacityType, MinSaving};
 
@@ -144,7 +145,8 @@ impl<'a> Pass<'_, 'a> {
         // The rule for spot guards against ever scarcer types, and a smaller disk on the same type is no such move.
         let only_shrinks_disk = matches!((set, &plan.nodes[..]), ([old], [new]) if {
             let old = &self.candidates[*old].node.labels;
-            old.contains_key(GROWN_DISK) && old.get(INSTANCE_TYPE) == Some(&new.choice.offering.instance_type)
+            grown_gib(old).is_some_and(|gib| new.disk.is_none_or(|disk| disk.gib < gib))
+                && old.get(INSTANCE_TYPE) == Some(&new.choice.offering.instance_type)
         });
         let spot_for_spot = spot_to_spot && plan.nodes.len() >= set.len() && !only_shrinks_disk;
         let even_share = 1.0 / plan.nodes.len() as f64;

@@ -59,8 +59,9 @@ impl Snapshot {
         self.node_pools.set_learned_devices(learned);
     }
 
-    /// Returns what each driver has published on the newest node of each pool and instance type.
-    pub fn published_devices(&self) -> Vec<LearnedDevices> {
+    /// Returns what each driver has published on the newest node of each pool and instance type. A node whose
+    /// devices have [lapsed](Self::lapse_of) is passed over.
+    pub fn published_devices(&self, now: Timestamp) -> Vec<LearnedDevices> {
         let mut newest: BTreeMap<(&str, &str, &str), (Timestamp, &str)> = BTreeMap::new();
         for (name, published) in &self.devices.by_node {
             let Some(node) = self.node(name) else { continue };
@@ -70,9 +71,12 @@ impl Snapshot {
             let may_have_efas = !pool.is_empty() && self.predicted_count(pool, instance_type, EFA_DRIVER) != Some(0);
             let lacks_efas = may_have_efas && wanted.iter().all(|it| it != EFA_DRIVER);
             for driver in published.pools.iter().filter(|it| it.has_untainted_device()).map(|it| it.driver()) {
-                if driver != EFA_DRIVER || !lacks_efas {
+                let own = published.pools.iter().filter(|it| it.driver() == driver);
+                let (devices, at) = (own.map(|it| it.devices().len()).sum(), published.published_at(driver));
+                let has_lapsed = self.lapse((pool, instance_type, driver), devices, at).is_some_and(|time| time <= now);
+                if (driver != EFA_DRIVER || !lacks_efas) && !has_lapsed {
                     let known = newest.entry((pool, instance_type, driver)).or_default();
-                    *known = (*known).max((published.published_at(driver), name));
+                    *known = (*known).max((at, name));
                 }
             }
         }
@@ -92,14 +96,18 @@ impl Snapshot {
     /// Returns when it stops counting, which it does only if the node had fewer devices than its type should.
     pub fn lapse_of(&self, learned: &LearnedDevices) -> Option<Timestamp> {
         let devices = learned.pools.iter().map(|pool| pool.devices().len()).sum();
-        let predicted = self.predicted_count(&learned.node_pool, &learned.instance_type, &learned.driver);
+        self.lapse((&learned.node_pool, &learned.instance_type, &learned.driver), devices, learned.published_at)
+    }
+
+    fn lapse(
+        &self,
+        (pool, instance_type, driver): (&str, &str, &str),
+        devices: usize,
+        at: Timestamp,
+    ) -> Option<Timestamp> {
+        let falls_short = Some(devices) < self.predicted_count(pool, instance_type, driver);
         // A slice that was written by hand has no time.
-        let has_time = learned.published_at != Timestamp::default();
-        if Some(devices) < predicted && has_time {
-            learned.published_at.checked_add(SHORTFALL_MEMORY).ok()
-        } else {
-            None
-        }
+        if falls_short && at != Timestamp::default() { at.checked_add(SHORTFALL_MEMORY).ok() } else { None }
     }
 
     /// Returns `None` if the pool does not have the type, as before its class is resolved.

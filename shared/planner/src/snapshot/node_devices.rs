@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tenon_api::k8s::{DeviceClaim, ObjectKey};
-use tenon_api::{Resources, labels};
+use tenon_api::{Labels, Resources, labels};
 use tenon_devices::predict::EFA_DRIVER;
 use tenon_devices::{Allocator, DevicePool, Pick, Refusal};
 
@@ -29,6 +29,8 @@ pub(crate) struct NodeDevices<'a> {
     allocator: Allocator<'a>,
     /// It is not known yet whether a device plugin or a DRA driver will serve the node's extended resources.
     is_forecast: bool,
+    /// A driver may publish fewer, as when one is broken.
+    installed_gpus: usize,
 }
 
 impl<'a> NodeDevices<'a> {
@@ -45,12 +47,14 @@ impl<'a> NodeDevices<'a> {
                 for (source, spec) in &demand.0 {
                     let of_plugin = if let ClaimSource::Resource(name) = source { advertised(name) } else { 0 };
                     // Only a plugin that shares the devices can advertise more than there are.
-                    let may_be_the_drivers =
-                        || self.is_forecast && of_plugin <= self.allocator.devices_for(&spec.devices);
+                    let may_be_the_drivers = || {
+                        let devices = self.allocator.devices_for(&spec.devices);
+                        devices > 0 && of_plugin <= devices.max(self.installed_gpus)
+                    };
                     match source {
                         ClaimSource::Shared(key) if shared.contains(&key) => continue,
                         ClaimSource::Shared(key) => shared.push(key),
-                        _ if of_plugin > 0 && !may_be_the_drivers() => continue,
+                        _ if of_plugin > 0 && !(self.is_forecast && may_be_the_drivers()) => continue,
                         _ => {}
                     }
                     claims.push(&spec.devices);
@@ -65,6 +69,10 @@ impl<'a> NodeDevices<'a> {
         }
         Ok(taken)
     }
+}
+
+fn installed_gpus(node_labels: &Labels) -> usize {
+    node_labels.get(labels::GPU_COUNT).and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
 pub(crate) fn advertised_in<const N: usize>(lists: [&Resources; N]) -> impl Fn(&str) -> usize {
@@ -82,7 +90,8 @@ impl Snapshot {
         let pools = self.node_pools.device_forecast(pool).on(instance_type).collect();
         let mut allocator = Allocator::new(&self.devices.classes, pools);
         daemons.for_each(|daemon| self.serve_daemon(daemon, &mut allocator));
-        NodeDevices { allocator, is_forecast: true }
+        let labels = &self.pools()[pool].instance_types.types[instance_type].labels;
+        NodeDevices { allocator, is_forecast: true, installed_gpus: installed_gpus(labels) }
     }
 
     /// On a node without its devices, a DaemonSet's pod stays pending and takes nothing.
@@ -122,7 +131,8 @@ impl Snapshot {
                 load.add(&Rc::new(demand), 1);
             }
         }
-        NodeDevices { allocator, is_forecast }.allocate(&load, advertised_in([&node.allocatable])).map(drop)
+        let devices = NodeDevices { allocator, is_forecast, installed_gpus: installed_gpus(&node.labels) };
+        devices.allocate(&load, advertised_in([&node.allocatable])).map(drop)
     }
 
     /// Returns the devices that are expected on a node of a pool, of the drivers that have published none there.

@@ -65,7 +65,7 @@ impl Cluster {
     }
 
     fn learn(&mut self) {
-        self.snapshot.set_learned_devices(self.snapshot.published_devices());
+        self.snapshot.set_learned_devices(self.snapshot.published_devices(self.options.now));
     }
 }
 
@@ -244,7 +244,7 @@ fn a_real_node_corrects_the_prediction_but_one_without_its_efas_does_not() {
     cluster.publish("one", NVIDIA, 7);
     cluster.publish("one", "dra.net", 1);
     cluster.learn();
-    let mut published = cluster.snapshot.published_devices();
+    let mut published = cluster.snapshot.published_devices(cluster.options.now);
     let [learned] = &mut published[..] else { panic!("{published:?}") };
     learned.published_at = "2030-01-01T00:00:00Z".parse().unwrap();
     assert_eq!(cluster.snapshot.lapse_of(learned), "2030-01-02T00:00:00Z".parse().ok());
@@ -404,4 +404,30 @@ fn a_memory_that_is_not_predicted_is_no_fault_of_the_selector() {
     cluster.claiming("train", 1, exactly(gpus(1, condition)));
     let reason = cluster.plan().unschedulable[0].reason.clone();
     assert!(reason.contains("memory") && !reason.contains("fails"), "{reason}");
+}
+
+#[test]
+fn a_type_that_publishes_too_few_gpus_is_not_bought_for_a_request_that_a_class_backs() {
+    let mut cluster = selling(&["p4d"]);
+    cluster.back_gpus();
+    cluster.node_of_type("one", "p4d.24xlarge", Some("default"));
+    cluster.publish("one", NVIDIA, 7);
+    cluster.learn();
+    cluster.deploy("all", 1, requesting(json!({GPU: 8}), json!({})));
+    assert_pending(&cluster.plan(), 1, "at most 7 match");
+}
+
+#[test]
+fn once_a_shortfall_has_lapsed_an_older_whole_node_counts() {
+    let mut cluster = selling(&["p4d"]);
+    for (node, count, time) in [("whole", 8, "2030-01-01T00:00:00Z"), ("broken", 7, "2030-01-05T00:00:00Z")] {
+        cluster.node_of_type(node, "p4d.24xlarge", Some("default"));
+        let devices: Value = (0..count).map(|index| json!({"name": index.to_string()})).collect();
+        let pool = json!({"name": node, "resourceSliceCount": 1});
+        let spec = json!({"driver": NVIDIA, "nodeName": node, "pool": pool, "devices": devices});
+        let metadata = json!({"name": node, "creationTimestamp": time});
+        cluster.snapshot.set_resource_slice(parse(json!({"metadata": metadata, "spec": spec})));
+    }
+    let gpus_at = |time: &str| cluster.snapshot.published_devices(time.parse().unwrap())[0].pools[0].devices().len();
+    assert_eq!(["2030-01-05T23:00:00Z", "2030-01-06T00:00:00Z"].map(gpus_at), [7, 8]);
 }
