@@ -95,7 +95,10 @@ fn digest_of(command: &Command, state: &State<'_>) -> String {
 pub(crate) fn note_launches_for_buffers(Lifecycle { state, .. }: &mut Lifecycle<'_>) {
     for (id, command) in state.record.commands.copies() {
         if command.reason == DisruptionReason::Underutilized {
-            pause_pools_of(command.remove.keys(), "a buffer needed another launch", Cause::Failure, state);
+            // The digest tells a move that comes back after a good one has undone it.
+            let digest = digest_of(&command, state);
+            let cause = if command.backfired { Cause::Failure } else { Cause::Backfire(&digest) };
+            pause_pools_of(command.remove.keys(), "a buffer needed another launch", cause, state);
             // If it outlasts the pause, it must not count as a good move and take the doubling back.
             state.record.commands.put(&id, Command { backfired: true, ..command });
         }

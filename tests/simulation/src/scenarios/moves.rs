@@ -494,6 +494,8 @@ fn a_move_that_made_a_buffer_launch_does_not_pass_for_a_good_one_by_outlasting_t
         sim.world().api.ask_to_delete(Kind::CapacityBuffer, "spare");
         sim.until(minutes(10), |world| world.table.list("command").next().is_none());
         let health = sim.world().table.list("pool").next().and_then(|item| item.body.parse::<Value>().ok());
-        assert_eq!(health.unwrap_or_default()["moves"]["failures"], 1);
+        let health = health.unwrap_or_default();
+        assert_eq!(health["moves"]["failures"], 1);
+        assert!(health["backfiredMove"].is_string(), "a repeat of the move would not be known for one");
     });
 }
